@@ -20,3 +20,9 @@ versions:
                   borrowed, the Unix time at which that was worked out, and the fraction that it has borrowed since.
                 type: object
                 additionalProperties: {type: array, items: {type: number}}
+              jobs:
+                description: >-
+                  By the path of each quota, the work of its usual job in seconds of the whole cluster, the
+                  decayed sum of the work on which that rests, and the Unix time at which its last job ended.
+                type: object
+                additionalProperties: {type: array, items: {type: number}}

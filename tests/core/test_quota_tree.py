@@ -240,7 +240,7 @@ def play(world, jobs, days):
 # By team: its weight, the nodes of each job, and its hours.
 MONTHS = {
     "each needs the whole cluster": {"a": (1, 4, 3), "b": (1, 4, 9), "c": (2, 4, 5)},
-    "unequal sizes": {"a": (1, 1, 5), "b": (3, 4, 4), "c": (2, 2, 3)},
+    "unequal sizes": {"a": (1, 1, 11), "b": (3, 4, 6), "c": (2, 2, 4)},
 }
 
 
@@ -254,7 +254,7 @@ def test_over_a_month_each_team_borrows_its_weights_part(case):
     weights = sum(each[0] for each in month.values())
     parts = [hours[team] / hours.total() / (month[team][0] / weights) for team in month]
     print("Each part, over that of its weight:", [round(each, 3) for each in parts])
-    assert [part for part in parts if not 0.95 <= round(part, 3) <= 1.05] == []
+    assert parts == pytest.approx([1, 1, 1], abs=0.05)
 
 
 @pytest.mark.parametrize(("half_life", "winner"), [("168h", "b"), ("0s", "a")])
@@ -272,6 +272,24 @@ def test_past_borrowing_outlasts_a_failover_in_a_bounded_number_of_writes(half_l
     for team in "ab":
         world.pod(team, gpu=1, namespace=team)
     assert world.run().bound(winner) == 1
+
+
+@pytest.mark.parametrize("failover", [False, True])
+def test_of_two_teams_with_equal_pasts_the_one_with_shorter_jobs_goes_first(failover):
+    world = World()
+    world.node("n", gpu=2)
+    teams(world, GPU, a=0, b=0)
+    world.pod("long", gpu=1, namespace="a")
+    for hour in range(10):
+        world.pod(f"short-{hour}", gpu=1, namespace="b")
+        world.run(3600).remove(f"short-{hour}")
+    world.remove("long")
+    world.run(600)
+    if failover:
+        world.restart()
+    world.pod("a", gpu=2, namespace="a")
+    world.pod("b", gpu=2, namespace="b")
+    assert world.run().bound("b") == 1
 
 
 def test_a_pod_that_is_stuck_terminating_stops_counting_after_its_grace_period():

@@ -44,7 +44,6 @@ class Cluster:
         self.mix = PodMix(settings.agent.gpu_resources)
         self.gangs = Gangs(self.store, settings)
         self.budgets = DisruptionBudgets(self.store)
-        self.run_times = RunTimes(self.store, self.mix, lambda: self.now)
         self.changes = Changes()
 
         self.room = Room(self.nodes)
@@ -55,6 +54,7 @@ class Cluster:
         self.devices = DeviceLedger(self.nodes)
         self.quotas = Quotas(self.room.capacity)
         self.shares = Shares(self.quotas, duration.seconds(settings.agent.fair_share.half_life))
+        self.run_times = RunTimes(self.store, self.mix, self.shares, lambda: self.now)
         self.victim_index = VictimIndex(self.store, self.quotas, self.run_times, lambda: self.now)
         self.policies = Policies()
         self.ledgers: list[Ledger] = [

@@ -20,6 +20,7 @@ from cosched_agent.model.owners import submitted
 from cosched_agent.model.pod import Pod, Stage
 from cosched_agent.model.pod_mix import PodMix
 from cosched_agent.model.store import Store
+from cosched_agent.quota.share import Shares
 
 T = TypeVar("T")
 
@@ -51,8 +52,8 @@ class _Ended(NamedTuple):
 class RunTimes:
     """Jobs are compared within a group: a namespace's of one size, all of its, or those that state a time."""
 
-    def __init__(self, store: Store, mix: PodMix, now: Callable[[], float]) -> None:
-        self._store, self._mix, self._now = store, mix, now
+    def __init__(self, store: Store, mix: PodMix, shares: Shares, now: Callable[[], float]) -> None:
+        self._store, self._mix, self._shares, self._now = store, mix, shares, now
         self._runs: dict[str, _Run] = {}  # by the pod's UID
         self._running: dict[Hashable, dict[str, _Run]] = {}  # by group, in the order in which they were seen
         self._ended: OrderedDict[Hashable, dict[Hashable, _Ended]] = OrderedDict()  # by group and job
@@ -129,6 +130,9 @@ class RunTimes:
             if pod.record and pod.record.loan and pod.obj.metadata.controller:
                 _remember(self._recalled, _controller(pod), None)
             return  # it was cut short, and says nothing about how long such jobs take
+        if not known:
+            members = max(pod.record.minimum, 1) if pod.record else 1
+            self._shares.ended(pod.namespace, pod.charge, members, max(at - run.started, 0.0), self._now())
         for group in (*run.groups, _CLUSTER):
             jobs = _remember(self._ended, group, {})
             if not (known and run.job in jobs and jobs[run.job].at >= at):

@@ -10,7 +10,7 @@ from cosched.objects.scheduling import QuotaHistory
 from cosched_agent.model import Change, Changes, Cluster, Pod, Stage
 from cosched_agent.planning.handle import Handle
 from cosched_agent.planning.status.writer import Key, StatusWriter, Wanted
-from cosched_agent.quota.share import Past
+from cosched_agent.quota.share import Past, UsualJob
 
 _KEY = Key(kinds.QUOTA_HISTORY, "", "default")
 _VERSION = 1
@@ -24,13 +24,15 @@ class _Stored(msgspec.Struct):
 
     version: int
     quotas: dict[str, tuple[float, float, float]] = {}  # by path, the fields of a Past
+    jobs: dict[str, tuple[float, float, float]] = {}  # and those of a UsualJob
 
 
 def restore_history(cluster: Cluster) -> None:
     """Raises `msgspec.ValidationError` if what is stored cannot be read."""
     if stored := cluster.store.get(*_KEY):
-        quotas = msgspec.convert(stored.spec, _Stored).quotas
-        cluster.shares.history = {path: Past(*each) for path, each in quotas.items()}
+        spec = msgspec.convert(stored.spec, _Stored)
+        cluster.shares.history = {path: Past(*each) for path, each in spec.quotas.items()}
+        cluster.shares.usual_jobs = {path: UsualJob(*each) for path, each in spec.jobs.items()}
         cluster.shares.configure(cluster.now)
 
 
@@ -69,9 +71,13 @@ class QuotaUpkeep:
             )
 
     def _wanted(self, key: Key, obj: QuotaHistory | None) -> Wanted:
-        history = self._cluster.shares.history
+        shares = self._cluster.shares
         quotas = {
             path: [round(past.average, 9), round(past.at, 3), round(past.rate, 9)]
-            for path, past in history.items()
+            for path, past in shares.history.items()
         }
-        return Wanted({}, {"version": _VERSION, "quotas": quotas}, {})
+        jobs = {
+            path: [round(job.work, 6), round(job.total, 6), round(job.at, 3)]
+            for path, job in shares.usual_jobs.items()
+        }
+        return Wanted({}, {"version": _VERSION, "quotas": quotas, "jobs": jobs}, {})

@@ -1,6 +1,8 @@
 """One share for pods and queued jobs alike: what a quota borrows now and has borrowed, over its weight.
 
-Siblings are compared from the top of the tree down, and the smallest share goes first.
+Siblings are compared from the top of the tree down, and the smallest share goes first. A share is taken as it
+will be halfway through the quota's next job. Taken at the start, it would give every team half a job more
+than its part, and so favour those with large, long jobs.
 """
 
 from collections.abc import Iterable
@@ -28,10 +30,20 @@ class Past:
     rate: float = 0.0  # what has been borrowed since then
 
 
+@dataclass(slots=True)
+class UsualJob:
+    """Work is counted in seconds of the whole cluster."""
+
+    work: float  # the mean of the quota's ended jobs, each weighted by its own work
+    total: float  # the sum of those weights, decayed
+    at: float
+
+
 class Shares:
     def __init__(self, accounts: Accounts, half_life: float) -> None:
         self._accounts, self.half_life = accounts, half_life
         self.history: dict[str, Past] = {}  # by path, so that it outlasts an edit of the tree
+        self.usual_jobs: dict[str, UsualJob] = {}  # likewise
         self.unsaved = False
         self._refreshed = 0.0
         self.configure(0.0)
@@ -41,6 +53,7 @@ class Shares:
         accounts = self._accounts
         paths = {quota.path for quota in accounts.all}
         self.history = {path: past for path, past in self.history.items() if path in paths}
+        self.usual_jobs = {path: job for path, job in self.usual_jobs.items() if path in paths}
         self._remembers = bool(self.half_life) and sum(not each.children for each in accounts.all) > 1
         self.values = np.zeros(len(accounts))  # by the number of each quota
         # For each quota, the numbers of its departments from the top down, and then its own.
@@ -77,7 +90,22 @@ class Shares:
 
     def _with_past(self, quota: Quota, use: Amounts, now: float) -> float:
         present = self.borrowed(quota, use) + _TIE_BREAK * self.dominant(use)
-        return (present + _PAST * self.average(quota.path, now)) / quota.weight
+        past = self.average(quota.path, now)
+        if job := self.usual_jobs.get(quota.path):
+            past += (1 - self._decay(job.work / 2)) * self._decay(now - job.at)
+        return (present + _PAST * past) / quota.weight
+
+    def _decay(self, seconds: float) -> float:
+        return float(0.5 ** (max(seconds, 0.0) / self.half_life)) if self.half_life else 1.0
+
+    def ended(self, namespace: str, charge: Amounts, members: int, seconds: float, now: float) -> None:
+        """Take note of a pod that ran to its end, as one of so many members of a job."""
+        leaf = self._accounts.leaf(namespace)
+        if leaf and self._remembers and (work := self.dominant(charge) * seconds):
+            for quota in self._accounts.path(leaf):
+                job = self.usual_jobs.setdefault(quota.path, UsualJob(0.0, 0.0, now))
+                job.total, job.at = job.total * self._decay(now - job.at) + work, now
+                job.work += (work * members - job.work) * work / job.total
 
     def along_path(self, leaf: Quota, now: float) -> tuple[float, ...]:
         return tuple(self.of(quota, now) for quota in reversed(self._accounts.path(leaf)))
@@ -99,9 +127,7 @@ class Shares:
     def average(self, path: str, now: float) -> float:
         if (past := self.history.get(path)) is None or not self.half_life:
             return 0.0
-        return float(
-            past.rate + (past.average - past.rate) * 0.5 ** (max(now - past.at, 0.0) / self.half_life)
-        )
+        return past.rate + (past.average - past.rate) * self._decay(now - past.at)
 
     def stale(self, now: float) -> bool:
         """Whether the past has moved enough since the shares of all quotas were last worked out."""
