@@ -6,7 +6,7 @@ Fields passed as `extra={...}` become keys of the JSON object, or `key=value` pa
 import json
 import logging
 import sys
-from datetime import UTC, datetime
+import time
 from typing import Any
 
 from cosched.settings.common import Log
@@ -14,6 +14,7 @@ from cosched.settings.common import Log
 _STANDARD = frozenset(vars(logging.makeLogRecord({}))) | {"message", "asctime"}
 # Text from users must not start a line of its own, or move the cursor.
 _ESCAPES = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160), 0x2028, 0x2029)}
+_encode = json.JSONEncoder(default=str).encode
 
 
 def configure(settings: Log) -> None:
@@ -22,6 +23,8 @@ def configure(settings: Log) -> None:
     handler.setFormatter(JsonFormatter() if settings.format == "json" else TextFormatter())
     logging.basicConfig(level=settings.level.upper(), handlers=[handler], force=True)
     logging.captureWarnings(True)
+    # No line shows these, and the logging manual gives this way to save looking them up.
+    logging._srcfile, logging.logThreads, logging.logMultiprocessing = None, False, False
     logging.getLogger("urllib3").setLevel(logging.ERROR)
 
 
@@ -36,7 +39,7 @@ class JsonFormatter(logging.Formatter):
         entry |= {key: value for key, value in _fields(record).items() if key not in entry}
         if record.exc_info:
             entry["exception"] = self.formatException(record.exc_info)
-        return json.dumps(entry, default=str)
+        return _encode(entry)
 
 
 class TextFormatter(logging.Formatter):
@@ -50,7 +53,7 @@ class TextFormatter(logging.Formatter):
 
 
 def _time(record: logging.LogRecord) -> str:
-    return datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(record.created))}.{int(record.msecs):03}Z"
 
 
 def _fields(record: logging.LogRecord) -> dict[str, Any]:

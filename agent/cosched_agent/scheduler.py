@@ -229,6 +229,11 @@ class Scheduler:
         return evicting or any(not commit.preparing for commit in self._applier.commits)
 
     @property
+    def behind(self) -> bool:
+        """Whether gangs are still to be attempted."""
+        return bool(self.queue.active) and not self._draining
+
+    @property
     def wake_at(self) -> float | None:
         """When to step even if no event has come. It is not after `now` while work remains."""
         if not self._leading:

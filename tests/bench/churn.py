@@ -19,6 +19,7 @@ _NODES = 50
 _JOBS_A_SECOND = 12
 _JOB_SECONDS = 4
 _JOBS_A_NODE_CHANGE = 20
+_AT_ONCE = b'{"gracePeriodSeconds": 0}'
 _QUEUED = re.compile(r"^cosched_queued_writes\S* (\S+)$", re.M)
 
 
@@ -38,7 +39,7 @@ async def steady_churn(rig):
                 _live(rig, _job(random, number, names, lifetime), lifetime, gentle=number % 4 == 0)
             )
             if number % _JOBS_A_NODE_CHANGE == 0:
-                tasks.create_task(_live(rig, [(NODE, workloads.node(_NODES + number))], 3 * lifetime))
+                tasks.create_task(_passing_node(rig, _NODES + number, 3 * lifetime))
             memory.append(memory_mib(agent, "RssAnon"))
         # Many of either mean that the machine did not keep up, and then growth is no sign of a leak.
         alive = rig.etcd.count(f"pods/{WORK}")
@@ -76,8 +77,19 @@ def _job(random, number, names, lifetime):
     return objects + [(POD, workloads.pod(next(names), **fields)) for _ in range(size)]
 
 
+async def _passing_node(rig, number, lifetime):
+    """No controller runs here, so this also does what the pod garbage collector would.
+
+    Otherwise the pods of a deleted node would stay Terminating for ever, and so stay in the agent.
+    """
+    await _live(rig, [(NODE, workloads.node(number))], lifetime)
+    await asyncio.sleep(lifetime)
+    orphans = f"{POD.path(WORK)}?fieldSelector=spec.nodeName%3D{workloads.node_name(number)}"
+    await rig.api.request("DELETE", orphans, _AT_ONCE, timeout=120)
+
+
 async def _live(rig, objects, lifetime, *, gentle=True):
-    options = b"{}" if gentle else b'{"gracePeriodSeconds": 0}'
+    options = b"{}" if gentle else _AT_ONCE
     for kind, obj in objects:
         await rig.post(kind.path(WORK), obj)
     await asyncio.sleep(lifetime)

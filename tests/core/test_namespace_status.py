@@ -171,7 +171,7 @@ def test_storing_the_accounts_does_not_make_the_agent_go_through_the_queue_again
 def test_a_status_is_emptied_when_nothing_waits_and_comes_back_if_deleted():
     world = Publishing()
     world.pod("p", gpu=1)
-    assert world.run(1).status().waiting == 1
+    assert world.run(2).status().waiting == 1
     world.node("n", gpu=1)
     assert world.run(PROMPTLY).status().waits == []
     world.remove(world.settings.scheduler_name, kinds.SCHEDULING_STATUS)

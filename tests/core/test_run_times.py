@@ -7,6 +7,7 @@ import pytest
 from cosched import keys
 from cosched.objects import kinds
 from cosched_agent import inspection
+from cosched_agent.planning.status.conditions import timestamp
 from tests.core.scenario import START, World
 
 HOUR = 3600
@@ -180,14 +181,61 @@ def test_an_expected_run_time_alone_ends_nothing():
     assert world.run(HOUR).bound("p") == 1
 
 
-def test_a_job_that_was_recalled_does_not_borrow_again():
-    world = holding()
+@pytest.mark.parametrize("failover", [False, True])
+def test_a_gang_keeps_its_hold_when_its_estimate_grows(failover):
+    world = World(holds={"lendAfter": "0"})
+    world.node("n", gpu=8)
+    world.pod("long", gpu=1, namespace="other")
+    world.pod("earlier", gpu=4, namespace="big")
+    world.run(10 * HOUR).gang("big", 2, gpu=4, namespace="big")
+    world.run(HOUR).pod("small", gpu=4, namespace="third")
+    ended = {"finishedAt": timestamp(world.now), "exitCode": 0}
+    statuses = [{"name": "main", "state": {"terminated": ended}}]
+    world.patch("earlier", status={"phase": "Succeeded", "containerStatuses": statuses})
+    if failover:
+        world.restart()
+    assert world.run(HOUR).bound("small") == 0
+    world.finish("long")
+    assert world.run().bound("big") == 2
+
+
+def lending_again(world, number):
+    """A new pod with no known end, and room held behind it for a new gang."""
+    world.pod(f"long-{number}", gpu=1, namespace="other", node="n")
+    world.gang(
+        f"big-{number}", 2, gpu=4, namespace=f"t{number}", priority=1, spec={"preemptionPolicy": "Never"}
+    )
+    world.run(2 * HOUR)
+    for member in range(2 if number else 0):
+        world.remove(f"big-{number - 1}-{member}")
+    return world
+
+
+def recalled_twice():
+    world = World()
     world.recreate = True
-    world.pod("borrower", gpu=1, owner="borrower", **runs("10m"))
-    world.run(60).finish("long")
-    assert (world.run(60).evicted, world.bound("big")) == (["borrower"], 2)
-    (again,) = (pod for pod in world.cluster.waiting.values())
-    assert world.cluster.run_times.was_recalled(again)
+    world.node("n", gpu=8)
+    lending_again(world, 0).pod("borrower-0", gpu=1, owner="borrower")
+    for number in range(2):
+        assert world.run(1800).bound("borrower") == 1
+        world.remove(f"long-{number}")
+        assert (len(world.run(60).evicted), world.bound(f"big-{number}")) == (number + 1, 2)
+        lending_again(world, number + 1)
+    return world
+
+
+def test_a_job_that_was_recalled_twice_does_not_make_the_next_gang_wait_for_it():
+    world = recalled_twice()
+    assert world.run(12 * HOUR).bound("borrower") == 0
+    world.remove("long-2")
+    assert (world.run().bound("big-2"), len(world.evicted)) == (2, 2)
+
+
+def test_after_a_day_a_job_that_was_recalled_twice_gets_idle_room_for_good():
+    world = recalled_twice()
+    assert world.run(26 * HOUR).bound("borrower") == 1
+    world.remove("long-2")
+    assert (world.run(HOUR).bound("borrower"), len(world.evicted)) == (1, 2)
 
 
 @pytest.mark.parametrize("seconds", [60, HOUR])

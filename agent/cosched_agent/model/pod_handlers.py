@@ -49,6 +49,9 @@ class PodHandlers:
             adopted = metadata.owner_references != pod.obj.metadata.owner_references
             recounted = adopted or counted != (pod.shape, pod.labels, pod.terminating)
             read = (stage, intent.gang, problems, decided)
+            assumed = pod.placement if pod.stage is Stage.WAITING and stage is Stage.BOUND else None
+            if decided and assumed and not assumed.held and assumed.node.name == obj.spec.node_name:
+                self.bound(assumed, decided)  # the watch is ahead of the Binding's reply
             if recounted or read != (pod.stage, pod.membership, pod.problems, pod.record):
                 before = (pod.shape.charge, pod.shape.request, pod.labels, pod.terminating)
                 with cluster.changing_pod(pod):
@@ -82,7 +85,7 @@ class PodHandlers:
                 observer(pod)
 
     def bound(self, placement: Placement, decided: record.Record) -> None:
-        """Take a Binding's word for it, ahead of the watch."""
+        """An assumed pod has been bound. That changes too little for it to pass through all ledgers."""
         cluster, pod = self._cluster, placement.pod
         if pod.stage is Stage.WAITING and pod.placement is placement:
             recharged = [cluster.quotas] if decided.preemptible != pod.preemptible else []

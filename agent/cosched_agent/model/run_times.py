@@ -15,6 +15,7 @@ from cosched import keys
 from cosched.intent import syntax
 from cosched.intent.statements import stated
 from cosched.objects.meta import Metadata
+from cosched.record import Loan
 from cosched_agent.model.deadlines import FURTHEST, runs_for_good
 from cosched_agent.model.owners import submitted
 from cosched_agent.model.pod import Pod, Stage
@@ -26,6 +27,7 @@ T = TypeVar("T")
 
 _JOBS = 10  # an estimate rests on this many that have ended, and as many that have run for longer already
 _RUNNING_PODS_READ = 64
+_RECALLS = 2  # a job's new pods start at the back, so with no limit it could starve
 _KEPT = 8192  # groups of ended jobs, and jobs that were recalled
 _FRESH_FOR = 60.0  # seconds
 _CLUSTER = ()
@@ -57,7 +59,7 @@ class RunTimes:
         self._runs: dict[str, _Run] = {}  # by the pod's UID
         self._running: dict[Hashable, dict[str, _Run]] = {}  # by group, in the order in which they were seen
         self._ended: OrderedDict[Hashable, dict[Hashable, _Ended]] = OrderedDict()  # by group and job
-        self._recalled: OrderedDict[Hashable, None] = OrderedDict()
+        self._recalled: OrderedDict[Hashable, set[Loan]] = OrderedDict()  # by controller
         self._means: dict[Hashable, float | None] = {}
         self._means_at = 0.0
 
@@ -90,9 +92,9 @@ class RunTimes:
             return said_by(workload)
         return said
 
-    def was_recalled(self, pod: Pod) -> bool:
-        """Whether the pod's job has already been evicted once from room that it had borrowed."""
-        return bool(self._recalled) and _controller(pod) in self._recalled
+    def recalls_spent(self, pod: Pod) -> bool:
+        """Whether the pod's job has been evicted from borrowed room as often as any job may be."""
+        return bool(self._recalled) and len(self._recalled.get(_controller(pod), ())) >= _RECALLS
 
     def observe(self, pod: Pod, *, deleted: bool = False) -> None:
         if not pod.obj.spec.node_name or (pod.uid not in self._runs and runs_for_good(pod)):
@@ -127,8 +129,8 @@ class RunTimes:
     def _end(self, pod: Pod, run: _Run, at: float, *, known: bool = False) -> None:
         """`known` says that the pod may have been counted already."""
         if pod.rejected or pod.evicting or pod.obj.status.condition("DisruptionTarget"):
-            if pod.record and pod.record.loan and pod.obj.metadata.controller:
-                _remember(self._recalled, _controller(pod), None)
+            if pod.record and pod.record.loan and pod.obj.metadata.controller and not self.recalls_spent(pod):
+                _remember(self._recalled, _controller(pod), set()).add(pod.record.loan)
             return  # it was cut short, and says nothing about how long such jobs take
         if not known:
             members = max(pod.record.minimum, 1) if pod.record else 1

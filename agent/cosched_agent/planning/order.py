@@ -39,10 +39,14 @@ def delay(session: Session, gang: Gang, pods: Sequence[Pod], members: int) -> fl
     return _YIELDING * (seconds or _HOUR) * _part_of_a_node(cluster, pods[-1].shape) * members
 
 
-def patience(session: Session, pods: Sequence[Pod]) -> float:
+def patience(session: Session, gang: Gang, pods: Sequence[Pod]) -> float:
     """How long a gang waits before room is held for it. Under Balanced, as long as it will then run."""
     settings = session.settings
     least, most = duration.seconds(settings.holds.starvation_after) or inf, _LONGEST_PATIENCE[settings.order]
+    if session.holds.of(gang, [Cause.STARVATION]) or (
+        gang in session.states and session.states[gang].held_before
+    ):
+        return least  # it keeps its room even if its estimate has grown since
     if settings.order == "Balanced":
         most = min(most, run_time(session.cluster, pods) or 0.0)
     return max(least, most)

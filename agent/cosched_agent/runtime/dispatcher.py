@@ -46,6 +46,7 @@ class Dispatcher:
         self._patches = _Lane()
         self._resting: dict[Item, asyncio.TimerHandle] = {}
         self._senders: set[asyncio.Task[None] | None] = set()
+        self._behind = False
         self._in_flight = 0
         self._in_background = 0
         self._timer: asyncio.TimerHandle | None = None
@@ -87,7 +88,9 @@ class Dispatcher:
         for sender in filter(None, self._senders):
             sender.cancel()
 
-    def submit(self, actions: Iterable[Action]) -> None:
+    def submit(self, actions: Iterable[Action], *, behind: bool = False) -> None:
+        """While the planner is `behind`, events wait. They would take its CPU, and that of the API server."""
+        self._behind = behind
         for action in actions:
             if isinstance(action, RecordEvent):
                 if self._client:
@@ -159,10 +162,14 @@ class Dispatcher:
         if self._client is None or self._timer:
             return
         window = self._client.rate_limiter.window
-        background = min(len(self._patches) + len(self._recorder), self._background_room(window))
+        background = min(self._ready_in_background(), self._background_room(window))
         wanted = min(self._in_flight + len(self._pressing) + background, int(window))
         while len(self._senders) < wanted:
             self._senders.add(self._tasks.create_task(self._send()))
+
+    def _ready_in_background(self) -> int:
+        deferred = self._behind and not self._recorder.overdue
+        return len(self._patches) + (0 if deferred else len(self._recorder))
 
     def _background_room(self, window: float) -> int:
         return max(int(window * _BACKGROUND_SHARE), 1) - self._in_background
@@ -186,9 +193,7 @@ class Dispatcher:
         window = client.rate_limiter.window
         if self._timer or self._in_flight >= int(window):
             return False
-        if not self._pressing and not (
-            (self._patches or self._recorder) and self._background_room(window) > 0
-        ):
+        if not self._pressing and min(self._ready_in_background(), self._background_room(window)) <= 0:
             return False
         if wait := client.rate_limiter.take():
             self._timer = asyncio.get_running_loop().call_later(max(wait, 0.001), self._resume)

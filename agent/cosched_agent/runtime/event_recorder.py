@@ -4,6 +4,7 @@ import logging
 import socket
 import time
 from collections import deque
+from math import inf
 
 from msgspec.json import encode
 
@@ -17,6 +18,7 @@ log = logging.getLogger(__name__)
 
 _NAME_STEM = 230
 _TRIES = 3
+_LONGEST_DELAY = 10 * 10**9  # nanoseconds
 # These come by the thousand and repeat a pod's condition. Any other may be the only word on its subject.
 _ROUTINE = ("Scheduled", "FailedScheduling")
 # Only its owner can mend a torn gang of bare pods, and on a busy API server other writes never run out.
@@ -38,6 +40,12 @@ class EventRecorder:
 
     def __len__(self) -> int:
         return len(self.urgent) + len(self._rare) + len(self._routine)
+
+    @property
+    def overdue(self) -> bool:
+        """Whether some event should no longer wait for the scheduler to catch up."""
+        oldest = min((queue[0][1] for queue in (self._rare, self._routine) if queue), default=inf)
+        return bool(self.urgent) or time.time_ns() - oldest > _LONGEST_DELAY
 
     def add(self, note: RecordEvent) -> None:
         self._latest = max(time.time_ns(), self._latest + 1)  # It makes the event's name unique.

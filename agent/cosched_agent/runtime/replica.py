@@ -155,8 +155,8 @@ class Replica:
         if self._options.dry_run:
             for done in log_actions(actions):
                 self._event_queue.put(done)
-        elif actions:
-            self._dispatcher.submit(actions)
+        else:
+            self._dispatcher.submit(actions, behind=self._scheduler.behind)
 
     async def _confirm_quotas(self) -> None:
         """Read the quotas afresh before a job is released for having none."""

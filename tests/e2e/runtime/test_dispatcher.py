@@ -9,6 +9,7 @@ import pytest
 
 from cosched.objects.kinds import ACK_POD_GROUP, POD, Ref
 from cosched_agent.messages import Bind, Create, Delete, Evict, Outcome, Patch, RecordEvent
+from cosched_agent.runtime import event_recorder
 from cosched_agent.runtime.dispatcher import Dispatcher
 from cosched_agent.runtime.event_recorder import EventRecorder
 from cosched_agent.runtime.leader_client import LeaderClient
@@ -35,8 +36,8 @@ class Leader:
         )
         self.dispatcher.open(LeaderClient(api, self.term, self.rate_limiter, self.traffic, timeout))
 
-    def submit(self, *actions):
-        self._background.call(self.dispatcher.submit, actions)
+    def submit(self, *actions, behind=False):
+        self._background.call(lambda: self.dispatcher.submit(actions, behind=behind))
         return actions[0]
 
     def answer(self, write):
@@ -203,6 +204,18 @@ def test_bindings_go_before_status_and_status_before_events(proxy, lead, new):
     eventually(lambda: leader.dispatcher.empty)
     sent = [re.search(r"(pods/.*|events)\?", call.path)[1] for call in proxy.calls]
     assert sent == ["pods/b/binding", "pods/c/status", "pods/c", "pods/a/status", "events"]
+
+
+@pytest.mark.parametrize("until", ["it catches up", "they are overdue"])
+def test_events_wait_while_the_planner_is_behind(proxy, lead, new, monkeypatch, until):
+    leader, a = lead(), new("a")
+    status = leader.submit(condition(a), RecordEvent(a, "Why", "because"), behind=True)
+    assert leader.outcome(status) is Outcome.OK
+    consistently(lambda: not proxy.seen("/events"), seconds=0.2)
+    if until == "they are overdue":
+        monkeypatch.setattr(event_recorder, "_LONGEST_DELAY", 0)
+    leader.submit(condition(a), behind=until == "they are overdue")
+    eventually(lambda: leader.traffic.events["written"] == 1)
 
 
 def test_a_binding_drops_queued_patches_and_waits_for_the_one_in_flight(bare, proxy, lead, new):

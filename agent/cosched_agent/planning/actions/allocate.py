@@ -27,6 +27,7 @@ def allocate(attempt: Attempt) -> Outcome | Wait:
         return Wait(fit_error=first if isinstance(first, FitError) else plan)
     if plan.would_rather_preempt:
         txn.undo()
+        attempt.fits = True
         if (outcome := preempt(attempt)) and not isinstance(outcome, Wait):
             attempt.fit_error = FitError(Reason.UNSCHEDULABLE, "Preempting, as its ResourcePolicy asks.")
             return outcome

@@ -29,6 +29,7 @@ class Attempt:
     group: GangGroup
     demand: Demand
     fit_error: FitError = field(default=FitError(Reason.UNSCHEDULABLE, ""))  # why it did not fit as it is
+    fits: bool = False  # as it is, but its ResourcePolicy would rather preempt
     searched_victims: bool = False
     budgets: dict[str, Budget] = field(default_factory=dict)  # of each search that was made
 

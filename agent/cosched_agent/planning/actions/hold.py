@@ -31,7 +31,7 @@ _CAUSES = {
 def due_at(session: Session, demand: Demand) -> float:
     """When the demand has waited long enough. A torn gang and a replacement do not wait."""
     if _CAUSES.get(demand.purpose) is Cause.STARVATION:
-        return min(pod.created for pod in demand.pods) + patience(session, demand.pods)
+        return min(pod.created for pod in demand.pods) + patience(session, demand.gang, demand.pods)
     return inf if demand.purpose is Purpose.SURPLUS or session.state(demand.gang).given_up else 0.0
 
 

@@ -38,9 +38,9 @@ def preempt(attempt: Attempt) -> Preempt | Reserve | Wait | None:
         retry_at = min(retry_at, patient_until) if patient_until > session.now else retry_at
         return Wait(retry_at, frozenset((Change.RELEASE, *events)))
     # A pod that is still being bound cannot be taken yet, but would lose less work than any that runs.
-    # A demand that fits without victims has no fit error, and would be bound elsewhere if it waited.
+    # A demand that fits without victims would be bound elsewhere if it waited.
     soon = retry_at <= min(pod.created for pod in demand.pods) + _BINDING_PATIENCE
-    if causes and soon and attempt.fit_error.summary and not earlier:
+    if causes and soon and not (attempt.fits or earlier):
         return Wait(retry_at, frozenset((Change.RELEASE, *events)))
 
     nominated = any(each.nominated for each in earlier)

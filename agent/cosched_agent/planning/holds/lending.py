@@ -26,7 +26,7 @@ class Borrower(NamedTuple):
     ends_by: float
     expected_end: float  # infinite unless it may be evicted for running longer
     recallable: bool
-    finite: bool  # it is no service
+    finite: bool  # a gang could wait for it to end
 
 
 class Offer(NamedTuple):
@@ -49,8 +49,7 @@ def borrower_of(session: Session, demand: Demand) -> Borrower:
 
     def evictable(pod: Pod) -> bool:
         guarded = session.cluster.budgets.of(pod)
-        # A job is recalled once at the most. Its new pods start at the back, so it could starve otherwise.
-        return pod.preemptible and not guarded and not run_times.was_recalled(pod)
+        return pod.preemptible and not guarded and not run_times.recalls_spent(pod)
 
     # Evicting a part of a gang that runs already would cost more than the loan was worth.
     whole = session.settings.evictions and not any(pod_set.running for pod_set in demand.pod_sets)
@@ -62,7 +61,9 @@ def borrower_of(session: Session, demand: Demand) -> Borrower:
         (each.seconds if each and (recallable or each.stated) else inf for each in estimates), default=inf
     )
     end = max(ends_by(store, pod, session.now) for pod in pods)
-    return Borrower(end, session.now + lasts, recallable, not any(map(runs_for_good, pods)))
+    # A job that was recalled is likely to be long, and the gang would have to wait for the whole of it.
+    barred = any(run_times.recalls_spent(pod) and session.now < pod.created + _DAY for pod in pods)
+    return Borrower(end, session.now + lasts, recallable, not (barred or any(map(runs_for_good, pods))))
 
 
 def offers(session: Session) -> Iterator[tuple[Hold, Offer]]:

@@ -80,7 +80,7 @@ def _signature(session: Session, demand: Demand) -> Hashable:
         for pods in (part.required, part.optional)
     )
     # Its Job's deadline, and whether it has a controller, decide whether it may borrow held room.
-    borrows = job_limit(cluster.store, pod), pod.obj.metadata.controller is None, run_times.was_recalled(pod)
+    borrows = job_limit(cluster.store, pod), pod.obj.metadata.controller is None, run_times.recalls_spent(pod)
     # Stated run times within a fifth of each other count as one.
     runs = round(4 * log2(said)) if (said := run_times.stated(pod)) else None
     rule = tuple(map(hard_rules, demand.pod_sets))

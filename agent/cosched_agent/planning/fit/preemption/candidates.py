@@ -34,7 +34,7 @@ class Ranking:
 @dataclass
 class Candidates:
     cluster: Cluster
-    slots: Indices  # in the victim index
+    slots: Indices  # from `slots_where`
     priority: Scores
     size: Scores
     collateral: Scores  # what else would go with the pod
@@ -42,11 +42,7 @@ class Candidates:
     work: Scores
 
     def __post_init__(self) -> None:
-        table = self.cluster.victim_index.table
-        order = np.argsort(table["tie"][self.slots])
-        self.slots, self.priority, self.size = self.slots[order], self.priority[order], self.size[order]
-        self.collateral, self.share, self.work = self.collateral[order], self.share[order], self.work[order]
-        self.rows: Indices = table["row"][self.slots].astype(np.intp)
+        self.rows: Indices = self.cluster.victim_index.table["row"][self.slots].astype(np.intp)
         self._amounts: dict[str, Scores] = {}
         self._room: dict[str, Counts] = {}
 
@@ -71,7 +67,7 @@ class Candidates:
         """The positions of some of the pods in these arrays."""
         chosen = np.flatnonzero(among)
         beyond = (self.size[chosen] + self.collateral[chosen] - needed).clip(0).round(12)
-        return chosen[np.lexsort((self.work[chosen], self.share[chosen], beyond, self.priority[chosen]))]
+        return chosen[_lexsort(self.work[chosen], self.share[chosen], beyond, self.priority[chosen])]
 
     def rank(self, shape: Shape, within: Mask, needed: float) -> Ranking:
         """On each node the cheapest pods are taken until the shape fits."""
@@ -82,9 +78,12 @@ class Candidates:
         # cause.
         useful |= np.logical_and.reduce([each <= 0 for each in short.values()])
         order = self.cheapest_first(useful & within[self.rows], needed)
-        order = order[np.argsort(self.rows[order], kind="stable")]
+        # In the smallest type that holds them, rows get a radix sort.
+        narrow = self.rows[order].astype(np.min_scalar_type(self.cluster.nodes.size))
+        order = order[np.argsort(narrow, kind="stable")]
         rows = self.rows[order]
-        starts = np.searchsorted(rows, rows)
+        counts = np.bincount(rows)
+        starts = (np.cumsum(counts) - counts)[rows]
 
         def so_far(values: Scores) -> Scores:
             sums = np.cumsum(values)
@@ -103,8 +102,20 @@ class Candidates:
         alone = (last == starts[last]) & (self.collateral[pods] == 0)
         work = np.where(alone, self.work[pods], so_far(self.work[order])[last])
         costs = np.array([self.priority[pods], beyond, self.share[pods], work])
-        best = np.lexsort((self.cluster.nodes.name_order[rows[last]], *costs[::-1]))
+        best = _lexsort(self.cluster.nodes.name_order[rows[last]], *costs[::-1])
         return Ranking(rows[last][best], costs[:, best], alone[best])
+
+
+def slots_where(cluster: Cluster, chosen: Mask) -> Indices:
+    """Those slots of the victim index, in an order that every leader agrees on. It decides ties."""
+    slots = np.flatnonzero(chosen)
+    return slots[np.argsort(cluster.victim_index.table["tie"][slots])]
+
+
+def _lexsort(*keys: Scores | Counts) -> Indices:
+    """The last key decides first. Most keys are the same for all, and sorting by those is wasted."""
+    telling = [key for key in keys if len(key) and key.min() != key.max()]
+    return np.lexsort(telling) if telling else np.arange(len(keys[0]))
 
 
 def sizes(cluster: Cluster) -> Scores:

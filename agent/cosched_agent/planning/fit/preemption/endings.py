@@ -10,7 +10,7 @@ from cosched_agent.model.deadlines import FURTHEST, OVERDUE, ends_by, runs_for_g
 from cosched_agent.planning.fit.cost import Cost, Victim
 from cosched_agent.planning.fit.demand import Demand
 from cosched_agent.planning.fit.gang_fit import Plan
-from cosched_agent.planning.fit.preemption.candidates import Candidates, sizes
+from cosched_agent.planning.fit.preemption.candidates import Candidates, sizes, slots_where
 from cosched_agent.planning.fit.preemption.node_victims import Options, Spent
 from cosched_agent.planning.holds.hold import loans_of
 
@@ -45,7 +45,7 @@ class Endings:
         for each, until in self._loans.items():
             if (slot := table.slots.get(each)) is not None:
                 known[slot], end[slot] = True, min(end[slot], until)
-        slots = np.flatnonzero(table.live & (known | (table["for_good"] + table["leaving"] == 0)))
+        slots = slots_where(self._cluster, table.live & (known | (table["for_good"] + table["leaving"] == 0)))
         zeros = np.zeros(len(slots))
         return Candidates(self._cluster, slots, end[slots], sizes(self._cluster)[slots], zeros, zeros, zeros)
 

@@ -16,7 +16,7 @@ from cosched_agent.model import ClusterEvent, Gang, Placement, Pod, Scores, Shap
 from cosched_agent.model.deadlines import OVERDUE, ends_by
 from cosched_agent.planning.fit.cost import Cost, Victim
 from cosched_agent.planning.fit.demand import Demand, surplus_of
-from cosched_agent.planning.fit.preemption.candidates import Candidates, sizes
+from cosched_agent.planning.fit.preemption.candidates import Candidates, sizes, slots_where
 from cosched_agent.planning.fit.preemption.node_victims import Options, Spent
 from cosched_agent.planning.fit.preemption.preemptor import Preemptor
 from cosched_agent.planning.holds.hold import loans_of
@@ -115,33 +115,32 @@ class PreemptionRules:
         self._wait_until = now + max(table["grace"].min(where=fresh, initial=inf), _USUAL_GRACE)
         leaving &= table["deadline"] > now - OVERDUE
         priority[leaving] = np.where(table["deadline"][leaving] <= self._wait_until, _LEAVING, _SLOW)
-        size, slots = sizes(cluster), np.flatnonzero(fresh | leaving)
-        lost, along = (size * fresh)[slots], (self._collateral(size) * fresh)[slots]
-        work = (1 + (now - self._started()[slots]).clip(0)) * (lost + along)
+        size, slots = sizes(cluster), slots_where(cluster, fresh | leaving)
+        started, along = self._in_gangs(size)
+        lost, along = (size * fresh)[slots], (self._with_drivers(size, along) * fresh)[slots]
+        work = (1 + np.maximum(now - started[slots], 0)) * (lost + along)
         work *= 1 - _PER_RANK * table["rank"][slots]
         return Candidates(cluster, slots, priority[slots], lost, along, shares[leaf[slots]], work)
 
-    def _started(self) -> Scores:
-        """Surplus members all count as started with the last of their gang, so that their ranks decide."""
-        table = self._cluster.victim_index.table
-        started: Scores = table["started"].copy()
-        members = np.flatnonzero((table["gang"] > 0) & (table["leaving"] == 0))
-        _, gang, counts = np.unique(table["gang"][members], return_inverse=True, return_counts=True)
-        last = np.zeros(len(counts))
-        np.maximum.at(last, gang, started[members])
-        elastic = counts[gang] > table["minimum"][members]
-        started[members[elastic]] = last[gang[elastic]]
-        return started
+    def _in_gangs(self, size: Scores) -> tuple[Scores, Scores]:
+        """When each pod counts as started, and the size of the rest of its gang, which would go with it.
 
-    def _collateral(self, size: Scores) -> Scores:
-        """The size of the rest of each pod's gang, unless that has members to spare, and of the pods it
-        owns."""
+        A gang with members to spare loses no others. They count as started with the last, so ranks decide.
+        """
+        table = self._cluster.victim_index.table
+        started, along = table["started"].copy(), np.zeros(len(size))
+        if len(members := np.flatnonzero((table["gang"] > 0) & (table["leaving"] == 0))):
+            _, gang, counts = np.unique(table["gang"][members], return_inverse=True, return_counts=True)
+            last, elastic = np.zeros(len(counts)), counts[gang] > table["minimum"][members]
+            np.maximum.at(last, gang, started[members])
+            started[members[elastic]] = last[gang[elastic]]
+            along[members] = (np.bincount(gang, size[members])[gang] - size[members]) * ~elastic
+        return started, along
+
+    def _with_drivers(self, size: Scores, along: Scores) -> Scores:
+        """The pods that a pod owns would go with it too."""
         index = self._cluster.victim_index
-        table, along = index.table, np.zeros(len(size))
-        members = np.flatnonzero((table["gang"] > 0) & (table["leaving"] == 0))
-        _, gang, counts = np.unique(table["gang"][members], return_inverse=True, return_counts=True)
-        rest = np.bincount(gang, size[members])[gang] - size[members]
-        along[members] = rest * (counts[gang] <= table["minimum"][members])
+        table = index.table
         for uid, owned in index.drivers.items():
             if (driver := self._cluster.pods.get(uid)) and driver.placement in table.slots:
                 slot = table.slots[driver.placement]
