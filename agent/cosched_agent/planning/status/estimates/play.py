@@ -90,7 +90,7 @@ class Play:
         self._at(max(start, self._now), waiter, 1)
 
     def run(self) -> Iterator[None]:
-        """Yields for each job that it has looked at."""
+        """Yields for each job that it has looked at, and now and then while jobs end."""
         begin = pool_of(0.0, np.zeros(0), np.zeros(0))
         for line in (line for lines in self._lines.values() for line in lines.values()):
             self._stop(line, begin)
@@ -108,6 +108,8 @@ class Play:
                     pool.free += amount
                     pool.lent -= amount
                 self._wake(subject.needs.takes)
+                if len(self._events) % 8 == 0:
+                    yield
 
     def _serve(self, pool: Pool) -> Iterator[None]:
         """The team that has had least goes first."""

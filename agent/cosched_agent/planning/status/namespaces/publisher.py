@@ -26,7 +26,7 @@ from cosched_agent.planning.status.quotas import asked
 from cosched_agent.planning.status.writer import Key, StatusWriter, Wanted
 
 _DELAY, _REST = 1.0, 4.0  # seconds before a round: after a change, and after the last round
-_SLICE, _PAUSE = 50, 0.003  # units of work in one step, and seconds until the next
+_SLICE, _PAUSE = 50, 0.002  # units of work in one step, and seconds until the next
 _MOST_BYTES = 256 * 1024  # of one namespace's waits
 _PER_JOB = 96  # bytes besides its names
 _ESTIMATE = "an estimated start has passed"  # the key of a timer

@@ -93,8 +93,8 @@ class GangWaits:
         length = max((place for place, *_ in line), default=0)
         waits: defaultdict[str, list[Wait]] = defaultdict(list)
         for known, each in alike.items():
-            waits[each.gang.namespace].append(self._wait(known, each, length))
-            yield 3 + len(each.jobs) // 4
+            waits[each.gang.namespace].append((yield from self._wait(known, each, length)))
+            yield 3
         return waits, titles
 
     def _line(self) -> Work[list[tuple[int, Gang, Pod, FitError]]]:
@@ -118,7 +118,7 @@ class GangWaits:
         line = enumerate(sorted(ranked, key=lambda each: each[0]), 1)
         return [(place, gang, *each) for place, (_, gang, in_line) in line for each in in_line] + others
 
-    def _wait(self, key: Hashable, alike: _Alike, line_length: int) -> Wait:
+    def _wait(self, key: Hashable, alike: _Alike, line_length: int) -> Work[Wait]:
         # The error's `detail` is left out, since it may name another team's gang.
         error = self.trials.errors.found.get(key, alike.error)
         obstacles, hold_at, alone = self.trials.prospects.found.get(key, Prospects())
@@ -129,6 +129,7 @@ class GangWaits:
         for gang, job in alike.jobs.values():
             start = self.estimate(gang, alone) if job.place and not obstacles.hopeless else None
             jobs.append(job if start == job.start_by else structs.replace(job, estimated_start=start))
+            yield len(jobs) % 4 == 0
         return Wait(
             reason="Preempting" if Context.PREEMPTING in error.context else error.reason.value,
             message=clipped(error.message),
