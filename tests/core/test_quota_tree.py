@@ -5,6 +5,7 @@ import os
 import random
 from collections import Counter
 
+import msgspec
 import pytest
 
 from cosched import keys, quota_tree, record
@@ -290,6 +291,30 @@ def test_of_two_teams_with_equal_pasts_the_one_with_shorter_jobs_goes_first(fail
     world.pod("a", gpu=2, namespace="a")
     world.pod("b", gpu=2, namespace="b")
     assert world.run().bound("b") == 1
+
+
+@pytest.mark.parametrize("past", ["within its min", "long ago"])
+def test_a_long_job_does_not_count_against_a_team_that_has_not_borrowed_lately(past):
+    world = World()
+    world.node("n", gpu=4)
+    teams(world, GPU, a=2 if past == "within its min" else 0, b=0)
+    world.pod("long", gpu=2, namespace="a")
+    world.run(3 * 86400).remove("long")
+    world.run(60 * 86400 if past == "long ago" else 0).pod("brief", gpu=1, namespace="a")
+    world.pod("borrowed", gpu=2, namespace="b")
+    world.run(60).remove("brief")
+    world.run(12 * 3600).remove("borrowed")
+    world.pod("b", gpu=4, namespace="b")
+    world.pod("z", gpu=4, namespace="a")
+    assert world.run().bound("z") == 1
+
+
+@pytest.mark.parametrize("job", [[1, -3600, 4e9], [1e308, 1, 0], [1]])
+def test_a_history_with_impossible_jobs_is_refused(job):
+    world = World()
+    world.put(kinds.QUOTA_HISTORY, "default", spec={"version": 1, "jobs": {"root/a": job}})
+    with pytest.raises(msgspec.ValidationError, match="jobs"):
+        world.restart().run()
 
 
 def test_a_pod_that_is_stuck_terminating_stops_counting_after_its_grace_period():

@@ -199,6 +199,31 @@ def test_a_gang_keeps_its_hold_when_its_estimate_grows(failover):
     assert world.run().bound("big") == 2
 
 
+@pytest.mark.parametrize("edited", ["20h", None])
+def test_a_hold_that_was_won_by_understating_is_lost_with_the_statement(edited):
+    world = World(holds={"lendAfter": "0"})
+    world.node("n", gpu=8)
+    world.pod("earlier", gpu=1, namespace="cheat")
+    world.run(20 * HOUR).remove("earlier")
+    world.pod("long", gpu=1, namespace="other")
+    world.run().pod("cheat", gpu=8, namespace="cheat", **runs("1m"))
+    assert world.run(600).scheduler.session.holds
+    world.patch("cheat", metadata={"annotations": {keys.EXPECTED_RUNTIME: edited}})
+    assert not world.run(600).scheduler.session.holds
+
+
+def test_pods_of_one_job_that_are_recalled_together_count_once():
+    world = holding()
+    world.recreate = True
+    for number in range(2):
+        world.run(5).pod(f"borrower-{number}", gpu=1, owner="borrower", **runs("10m"))
+    world.run(60).finish("long")
+    assert len(world.run(60).evicted) == 2
+    assert [world.cluster.run_times.recalls_spent(pod) for pod in world.cluster.waiting.values()] == [
+        False
+    ] * 2
+
+
 def lending_again(world, number):
     """A new pod with no known end, and room held behind it for a new gang."""
     world.pod(f"long-{number}", gpu=1, namespace="other", node="n")

@@ -15,7 +15,6 @@ from cosched import keys
 from cosched.intent import syntax
 from cosched.intent.statements import stated
 from cosched.objects.meta import Metadata
-from cosched.record import Loan
 from cosched_agent.model.deadlines import FURTHEST, runs_for_good
 from cosched_agent.model.owners import submitted
 from cosched_agent.model.pod import Pod, Stage
@@ -59,7 +58,7 @@ class RunTimes:
         self._runs: dict[str, _Run] = {}  # by the pod's UID
         self._running: dict[Hashable, dict[str, _Run]] = {}  # by group, in the order in which they were seen
         self._ended: OrderedDict[Hashable, dict[Hashable, _Ended]] = OrderedDict()  # by group and job
-        self._recalled: OrderedDict[Hashable, set[Loan]] = OrderedDict()  # by controller
+        self._recalled: OrderedDict[Hashable, list[float]] = OrderedDict()  # when, by controller
         self._means: dict[Hashable, float | None] = {}
         self._means_at = 0.0
 
@@ -130,7 +129,11 @@ class RunTimes:
         """`known` says that the pod may have been counted already."""
         if pod.rejected or pod.evicting or pod.obj.status.condition("DisruptionTarget"):
             if pod.record and pod.record.loan and pod.obj.metadata.controller and not self.recalls_spent(pod):
-                _remember(self._recalled, _controller(pod), set()).add(pod.record.loan)
+                recalls = _remember(self._recalled, _controller(pod), [])
+                if not recalls or run.started >= int(
+                    recalls[-1]
+                ):  # else it went with the pods of that recall
+                    recalls.append(self._now())
             return  # it was cut short, and says nothing about how long such jobs take
         if not known:
             members = max(pod.record.minimum, 1) if pod.record else 1

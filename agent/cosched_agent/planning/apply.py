@@ -23,6 +23,7 @@ from cosched_agent.planning.handle import FAULT_PAUSE, Handle
 from cosched_agent.planning.holds import future_members
 from cosched_agent.planning.holds.hold import FOR_MEMBERS, Cause, Hold
 from cosched_agent.planning.jobs import JobQueues
+from cosched_agent.planning.order import stated_time
 from cosched_agent.planning.queue.unschedulable import UnschedulablePool
 from cosched_agent.planning.reasons import Context, FitError, Reason
 from cosched_agent.planning.session import Phase, Session
@@ -50,6 +51,10 @@ class Applier:
                 self._allocate(attempt, outcome, dry_run)
             case Reserve(hold, displaced):
                 self._hold(hold)
+                if attempt and hold.cause is Cause.STARVATION:
+                    state = self._session.state(hold.gang)
+                    state.had_hold = True
+                    state.stated_for_hold = stated_time(self._session.cluster, attempt.demand.pods)
                 self._displace(*displaced)
             case Preempt(hold, causes, message):
                 self._hold(hold)
@@ -140,6 +145,7 @@ class Applier:
         for gang in commit.gangs:
             state = session.state(gang)
             state.fit_error, state.asking_since, state.exhaustions, state.budgets = None, None, 0, {}
+            state.had_hold = False
             self._pool.leave(gang)
         for gang in dict.fromkeys((*commit.gangs, *(hold.gang for hold in attempt.own_holds))):
             if gang not in commit.gangs:

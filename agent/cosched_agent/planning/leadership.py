@@ -17,7 +17,9 @@ def begin(session: Session, handle: Handle) -> None:
     for pod in cluster.waiting.values():
         if pod.ours and pod.gang:
             handle.review(pod.gang)
-            session.state(pod.gang).held_before |= shows_hold(pod)
+            if shows_hold(pod):
+                state = session.state(pod.gang)
+                state.held_before = state.had_hold = True
             if node := cluster.nodes.get(pod.obj.status.nominated_node_name):
                 nominated.setdefault(pod.gang, []).append(Placement(pod, node))
     for gang, placements in nominated.items():

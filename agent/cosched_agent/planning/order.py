@@ -4,7 +4,7 @@ A gang is ordered as if it had been created some delay later. The delay grows wi
 expected to run, so short work overtakes long work, but only work that arrives within that delay does.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import inf
 
 from cosched import duration
@@ -22,6 +22,11 @@ def run_time(cluster: Cluster, pods: Sequence[Pod]) -> float | None:
     """Until the last of the pods ends. Members of one shape are taken to be alike."""
     estimates = (cluster.run_times.estimate(pod) for pod in {pod.shape: pod for pod in pods}.values())
     return max((each.seconds for each in estimates if each), default=None)
+
+
+def stated_time(cluster: Cluster, pods: Iterable[Pod]) -> float | None:
+    said = map(cluster.run_times.stated, {pod.shape: pod for pod in pods}.values())
+    return max(filter(None, said), default=None)
 
 
 def delay(session: Session, gang: Gang, pods: Sequence[Pod], members: int) -> float:
@@ -43,10 +48,9 @@ def patience(session: Session, gang: Gang, pods: Sequence[Pod]) -> float:
     """How long a gang waits before room is held for it. Under Balanced, as long as it will then run."""
     settings = session.settings
     least, most = duration.seconds(settings.holds.starvation_after) or inf, _LONGEST_PATIENCE[settings.order]
-    if session.holds.of(gang, [Cause.STARVATION]) or (
-        gang in session.states and session.states[gang].held_before
-    ):
-        return least  # it keeps its room even if its estimate has grown since
+    state = session.states.get(gang)
+    if state and state.had_hold and state.stated_for_hold == stated_time(session.cluster, pods):
+        return least  # its estimate may have grown since, but not because its owner now says otherwise
     if settings.order == "Balanced":
         most = min(most, run_time(session.cluster, pods) or 0.0)
     return max(least, most)

@@ -1,6 +1,7 @@
 """The parts of quota that follow the clock: past borrowing, and pods that are stuck terminating."""
 
 from functools import partial
+from typing import Annotated
 
 import msgspec
 
@@ -14,6 +15,7 @@ from cosched_agent.quota.share import Past, UsualJob
 
 _KEY = Key(kinds.QUOTA_HISTORY, "", "default")
 _VERSION = 1
+_Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e18)]
 _SAVE_AFTER = 300.0  # seconds, so a failover loses at most this much of a change in borrowing
 _SAVES_A_HALF_LIFE, _SOONEST = 20, 5.0  # a short half-life is saved sooner, or it would be lost
 _STOPPING = 10.0  # a pod takes a moment to go once its grace period is over
@@ -24,7 +26,7 @@ class _Stored(msgspec.Struct):
 
     version: int
     quotas: dict[str, tuple[float, float, float]] = {}  # by path, the fields of a Past
-    jobs: dict[str, tuple[float, float, float]] = {}  # and those of a UsualJob
+    jobs: dict[str, tuple[_Seconds, _Seconds, _Seconds]] = {}  # and those of a UsualJob
 
 
 def restore_history(cluster: Cluster) -> None:

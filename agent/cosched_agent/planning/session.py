@@ -35,6 +35,8 @@ class GangState:
     exhaustions: int = 0  # attempts in a row in which a search ran out of its budget
     budgets: dict[str, Budget] = field(default_factory=dict)  # as the last of those left them
     held_before: bool = False  # the last leader held room for it, and this one has yet to attempt it
+    had_hold: bool = False  # room has been held for it because it waited long
+    stated_for_hold: float | None = None  # the run time that it stated then, as far as this leader knows
     asking_since: float | None = None  # when it began to ask autoscalers for nodes
     quiet_until: float = 0.0  # it does not ask for nodes before then
     scale_up_failures: int = 0

@@ -92,7 +92,8 @@ class Shares:
         present = self.borrowed(quota, use) + _TIE_BREAK * self.dominant(use)
         past = self.average(quota.path, now)
         if job := self.usual_jobs.get(quota.path):
-            past += (1 - self._decay(job.work / 2)) * self._decay(now - job.at)
+            # No more than it has borrowed: jobs within its min, or of long ago, put it ahead of nobody.
+            past += min(1 - self._decay(job.work / 2), past)
         return (present + _PAST * past) / quota.weight
 
     def _decay(self, seconds: float) -> float:

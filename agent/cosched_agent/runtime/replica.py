@@ -236,6 +236,7 @@ class Replica:
         if not await _until(settled, timeout=seconds(self._runtime.drain_timeout)):
             log.warning("stopping with a commit unfinished: the next leader will finish or undo it")
             return not self._dispatcher.unanswered
+        self._dispatcher.submit((), behind=False)  # A planner that has failed will not say so.
         await _until(lambda: self._dispatcher.empty, timeout=_FLUSH_FOR)
         return not self._dispatcher.unanswered
 

@@ -26,7 +26,8 @@ from cosched_agent.planning.status.quotas import asked
 from cosched_agent.planning.status.writer import Key, StatusWriter, Wanted
 
 _DELAY, _REST = 1.0, 4.0  # seconds before a round: after a change, and after the last round
-_SLICE, _PAUSE = 50, 0.002  # units of work in one step, and seconds until the next
+# Slices are short, so that a Binding does not wait for one. They grow where steps are far apart.
+_LEAST_WORK, _MOST_WORK, _WORK_A_SECOND, _PAUSE = 50, 400, 10_000, 0.002
 _MOST_BYTES = 256 * 1024  # of one namespace's waits
 _PER_JOB = 96  # bytes besides its names
 _ESTIMATE = "an estimated start has passed"  # the key of a timer
@@ -50,7 +51,7 @@ class Publisher:
         self._statuses: dict[str, Status] = {}
         self._evictions: dict[str, list[Eviction]] = {}
         self._round: Iterator[int] | None = None
-        self._outdated, self._rest_until = False, 0.0
+        self._outdated, self._rest_until, self._paused_at = False, 0.0, 0.0
 
     def notice(self, changes: Changes) -> None:
         if self._waits and changes and not changes.only_of(kinds.USAGE_RECORD):
@@ -66,13 +67,18 @@ class Publisher:
         if self._waits is None:
             return
         if self._round is None:
-            self._round, self._outdated = self._collect(self._waits), False
+            self._round, self._outdated, self._paused_at = (
+                self._collect(self._waits),
+                False,
+                self._cluster.now,
+            )
         # Should the round raise an exception, the next change begins a new one.
         steps, self._round, done = self._round, None, 0
         self._rest_until = self._cluster.now + _REST
+        due = (self._cluster.now - self._paused_at) * _WORK_A_SECOND
         for work in steps:
-            if (done := done + work) >= _SLICE:
-                self._round = steps
+            if (done := done + work) >= min(max(due, _LEAST_WORK), _MOST_WORK):
+                self._round, self._paused_at = steps, self._cluster.now
                 self._handle.timers.at(self, self._cluster.now + _PAUSE, self._work)
                 return
         if self._outdated or self._waits.trials.behind or self._queues.wake_at is not None:
