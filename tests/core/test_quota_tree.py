@@ -309,6 +309,23 @@ def test_a_long_job_does_not_count_against_a_team_that_has_not_borrowed_lately(p
     assert world.run().bound("z") == 1
 
 
+def test_a_long_job_within_a_teams_min_does_not_weigh_on_what_it_borrows_beside_it():
+    world = World()
+    world.node("n", gpu=4)
+    teams(world, GPU, a=2, b=0)
+    world.pod("long", gpu=2, namespace="a")
+    world.run(7 * 86400)
+    for team, hours in (("b", 6), ("a", 4)):
+        world.pod("borrowed", gpu=2, namespace=team)
+        world.run(hours * 3600).remove("borrowed")
+    world.pod("borrowed", gpu=2, namespace="a")
+    world.run(1).remove("long")
+    world.run().remove("borrowed")
+    world.run().pod("b", gpu=4, namespace="b")
+    world.pod("z", gpu=4, namespace="a")
+    assert world.run().bound("z") == 1
+
+
 @pytest.mark.parametrize("job", [[1, -3600, 4e9], [1e308, 1, 0], [1]])
 def test_a_history_with_impossible_jobs_is_refused(job):
     world = World()

@@ -8,7 +8,8 @@ from cosched import keys
 from cosched.objects import kinds
 from cosched_agent import inspection
 from cosched_agent.planning.status.conditions import timestamp
-from tests.core.scenario import START, World
+from tests.core.scenario import GPU, START, World
+from tests.core.test_quota import teams
 
 HOUR = 3600
 
@@ -222,6 +223,72 @@ def test_pods_of_one_job_that_are_recalled_together_count_once():
     assert [world.cluster.run_times.recalls_spent(pod) for pod in world.cluster.waiting.values()] == [
         False
     ] * 2
+
+
+@pytest.mark.parametrize("cover", ["brief", "sleeping"])
+def test_tiny_pods_hide_no_overrun(cover):
+    world = World()
+    world.node("n", gpu=8)
+    if cover == "sleeping":
+        world.pods("tiny", 80, cpu="1m", namespace="liar", **runs("10000h"))
+    world.run().pod("large", gpu=8, namespace="liar", **runs("1m"))
+    world.run(4 * HOUR)
+    if cover == "brief":
+        world.finish("large")
+        world.pods("tiny", 80, cpu="1m", namespace="liar", **runs("1s"))
+        world.run(1).finish(*(f"tiny-{number}" for number in range(80)))
+    assert world.run(120).cluster.run_times.corrected("liar", 60) == pytest.approx(4 * HOUR, rel=0.05)
+
+
+def test_an_overrun_is_forgiven_as_honest_work_is_done():
+    world = World()
+    world.node("n", gpu=8)
+    world.pod("wrong", gpu=8, **runs("10m"))
+    world.run(4 * HOUR).finish("wrong")
+    for number in range(12):
+        world.pod(f"honest-{number}", gpu=8, **runs("4h"))
+        world.run(4 * HOUR).finish(f"honest-{number}")
+    assert world.run(120).cluster.run_times.corrected("default", 60) == pytest.approx(60, rel=0.01)
+
+
+@pytest.mark.parametrize(("hours", "bound"), [(3.1, 0), (5, 1)])
+def test_room_is_not_lent_for_good_until_the_pod_in_the_way_overruns_its_word(hours, bound):
+    world = World()
+    world.node("n", gpu=8)
+    world.pod("long", gpu=1, namespace="other", **runs("3h"))
+    world.run().gang("big", 2, gpu=4, namespace="big")
+    world.run(600).pod("bare", gpu=1, **runs("720h"))
+    assert world.run(hours * HOUR - 600).bound("bare") == bound
+
+
+def test_two_holds_on_the_same_room_outlast_a_failover():
+    world = World()
+    world.node("n", gpu=8)
+    world.pod("long", gpu=1, namespace="other")
+    for name in ("first", "second"):
+        world.run(60).gang(name, 2, gpu=4, owner=name)
+    holds = world.run(3 * HOUR).restart().run(30).scheduler.session.holds
+    assert [hold.gang.name for hold in sorted(holds, key=lambda hold: hold.since)] == ["first", "second"]
+
+
+@pytest.mark.parametrize(("own_ends", "evicted"), [(True, []), (False, ["mine"])])
+def test_a_borrower_that_has_come_within_its_min_is_not_recalled_for_another_borrower(own_ends, evicted):
+    world = World()
+    world.nodes(4, gpu=8)
+    teams(world, GPU, a=8, b=0, c=8)
+    world.pod("block", gpu=8, namespace="c")
+    world.pod("own", gpu=8, namespace="a", spec={"nodeSelector": {"kubernetes.io/hostname": "node-3"}})
+    apart = {"key": "kubernetes.io/hostname", "operator": "NotIn", "values": ["node-3"]}
+    required = {
+        "requiredDuringSchedulingIgnoredDuringExecution": {
+            "nodeSelectorTerms": [{"matchExpressions": [apart]}]
+        }
+    }
+    world.run().gang("big", 3, gpu=8, namespace="b", spec={"affinity": {"nodeAffinity": required}})
+    world.run(1800).pod("mine", gpu=8, namespace="a", owner="mine")
+    assert world.run(HOUR).bound("mine") == 1
+    world.finish("block", *["own"] * own_ends)
+    assert world.run(HOUR).evicted == evicted
 
 
 def lending_again(world, number):

@@ -8,6 +8,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from itertools import islice
+from math import inf
 from statistics import fmean
 from typing import NamedTuple, TypeVar
 
@@ -16,6 +17,7 @@ from cosched.intent import syntax
 from cosched.intent.statements import stated
 from cosched.objects.meta import Metadata
 from cosched_agent.model.deadlines import FURTHEST, runs_for_good
+from cosched_agent.model.overruns import Overrun, Overruns
 from cosched_agent.model.owners import submitted
 from cosched_agent.model.pod import Pod, Stage
 from cosched_agent.model.pod_mix import PodMix
@@ -41,17 +43,18 @@ class _Run(NamedTuple):
     job: Hashable
     started: float
     stated: float | None  # as it was when the pod started: editing it later excuses no overrun
+    size: float  # of its gang, as a fraction of the cluster
+    borrowing: tuple[str, ...]  # the quotas that were above their min when it started
     groups: tuple[Hashable, ...]
 
 
 class _Ended(NamedTuple):
     at: float
     lasted: float
-    stated: float | None
 
 
 class RunTimes:
-    """Jobs are compared within a group: a namespace's of one size, all of its, or those that state a time."""
+    """Jobs are compared within a group: a namespace's of one size, or all of its."""
 
     def __init__(self, store: Store, mix: PodMix, shares: Shares, now: Callable[[], float]) -> None:
         self._store, self._mix, self._shares, self._now = store, mix, shares, now
@@ -59,6 +62,7 @@ class RunTimes:
         self._running: dict[Hashable, dict[str, _Run]] = {}  # by group, in the order in which they were seen
         self._ended: OrderedDict[Hashable, dict[Hashable, _Ended]] = OrderedDict()  # by group and job
         self._recalled: OrderedDict[Hashable, list[float]] = OrderedDict()  # when, by controller
+        self._overruns = Overruns(self._so_far)
         self._means: dict[Hashable, float | None] = {}
         self._means_at = 0.0
 
@@ -74,7 +78,7 @@ class RunTimes:
 
     def corrected(self, namespace: str, said: float) -> float:
         """A stated time, scaled up by how much the namespace's jobs overrun."""
-        return min(said * max(self._mean((namespace, "stated"), relative=True) or 1.0, 1.0), FURTHEST)
+        return min(said * self._overruns.factor(namespace, self._now()), FURTHEST)
 
     def of_size(self, pod: Pod, members: int = 0) -> float | None:
         """How long the namespace's jobs of such pods ran. `members` is for a job that has no pods yet."""
@@ -95,6 +99,9 @@ class RunTimes:
         """Whether the pod's job has been evicted from borrowed room as often as any job may be."""
         return bool(self._recalled) and len(self._recalled.get(_controller(pod), ())) >= _RECALLS
 
+    def last_recall(self, pod: Pod) -> float:
+        return max(self._recalled.get(_controller(pod), ()), default=-inf)
+
     def observe(self, pod: Pod, *, deleted: bool = False) -> None:
         if not pod.obj.spec.node_name or (pod.uid not in self._runs and runs_for_good(pod)):
             return
@@ -114,10 +121,11 @@ class RunTimes:
             self._end(pod, self._read(pod), at, known=True)
 
     def _read(self, pod: Pod) -> _Run:
-        said = self.stated(pod)
-        groups = (self._size_group(pod), (pod.namespace,), *([(pod.namespace, "stated")] if said else ()))
-        name = pod.record.gang if pod.record else ""
-        return _Run((_controller(pod), name) if name else pod.uid, pod.started, said, groups)
+        said, groups = self.stated(pod), (self._size_group(pod), (pod.namespace,))
+        name, members = (pod.record.gang, max(pod.record.minimum, 1)) if pod.record else ("", 1)
+        size = self._shares.dominant(pod.shape.charge) * members if said else 0.0
+        job = (_controller(pod), name) if name else pod.uid
+        return _Run(job, pod.started, said, size, self._shares.borrowing(pod.namespace), groups)
 
     def _size_group(self, pod: Pod, members: int = 0) -> Hashable:
         members = members or (pod.record.minimum if pod.record else pod.gang.minimum if pod.gang else 1)
@@ -127,6 +135,9 @@ class RunTimes:
 
     def _end(self, pod: Pod, run: _Run, at: float, *, known: bool = False) -> None:
         """`known` says that the pod may have been counted already."""
+        members, lasted = max(pod.record.minimum, 1) if pod.record else 1, max(at - run.started, 0.0)
+        if run.borrowing and not known:
+            self._shares.ended(run.borrowing, pod.charge, members, lasted, self._now())
         if pod.rejected or pod.evicting or pod.obj.status.condition("DisruptionTarget"):
             if pod.record and pod.record.loan and pod.obj.metadata.controller and not self.recalls_spent(pod):
                 recalls = _remember(self._recalled, _controller(pod), [])
@@ -135,19 +146,26 @@ class RunTimes:
                 ):  # else it went with the pods of that recall
                     recalls.append(self._now())
             return  # it was cut short, and says nothing about how long such jobs take
-        if not known:
-            members = max(pod.record.minimum, 1) if pod.record else 1
-            self._shares.ended(pod.namespace, pod.charge, members, max(at - run.started, 0.0), self._now())
+        if run.stated:
+            self._overruns.ended(
+                pod.namespace, run.job, Overrun(at, lasted, run.stated, run.size), known=known
+            )
         for group in (*run.groups, _CLUSTER):
             jobs = _remember(self._ended, group, {})
             if not (known and run.job in jobs and jobs[run.job].at >= at):
-                jobs[run.job] = _Ended(at, max(at - run.started, 1.0), run.stated)
+                jobs[run.job] = _Ended(at, max(lasted, 1.0))
                 self._means.pop(group, None)
             if len(jobs) > _JOBS:
                 del jobs[min(jobs.items(), key=lambda each: each[1].at)[0]]
 
-    def _mean(self, group: Hashable, *, relative: bool = False) -> float | None:
-        """Of the group's run times, or with `relative` of their ratios to what was stated.
+    def _so_far(self, namespace: str) -> Iterator[Overrun]:
+        """The namespace's running jobs that stated a time."""
+        now, runs = self._now(), self._running.get((namespace,), {}).values()
+        for run in {run.job: run for run in runs if run.stated}.values():
+            yield Overrun(now, now - run.started, run.stated or inf, run.size)
+
+    def _mean(self, group: Hashable) -> float | None:
+        """Of the group's run times.
 
         A job that has outlasted the mean counts while it still runs. Otherwise a few short jobs would hide
         any number of long ones.
@@ -156,13 +174,10 @@ class RunTimes:
         if not 0 <= now - self._means_at < _FRESH_FOR:
             self._means, self._means_at = {}, now
 
-        def value(lasted: float, said: float | None) -> float:
-            return lasted / said if relative and said else lasted
-
         if group not in self._means:
-            ended = [value(each.lasted, each.stated) for each in self._ended.get(group, {}).values()]
-            so_far = (value(now - run.started, run.stated) for run in self._oldest(group))
-            mean = fmean(ended) if ended else 1.0 if relative else None
+            ended = [each.lasted for each in self._ended.get(group, {}).values()]
+            so_far = (now - run.started for run in self._oldest(group))
+            mean = fmean(ended) if ended else None
             values = ended + [each for each in so_far if mean is not None and each > mean]
             self._means[group] = fmean(values) if values else None
         return self._means[group]

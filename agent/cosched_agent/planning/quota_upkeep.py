@@ -15,7 +15,7 @@ from cosched_agent.quota.share import Past, UsualJob
 
 _KEY = Key(kinds.QUOTA_HISTORY, "", "default")
 _VERSION = 1
-_Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e18)]
+_Number = Annotated[float, msgspec.Meta(ge=0, le=1e18)]
 _SAVE_AFTER = 300.0  # seconds, so a failover loses at most this much of a change in borrowing
 _SAVES_A_HALF_LIFE, _SOONEST = 20, 5.0  # a short half-life is saved sooner, or it would be lost
 _STOPPING = 10.0  # a pod takes a moment to go once its grace period is over
@@ -25,15 +25,18 @@ class _Stored(msgspec.Struct):
     """The spec of the QuotaHistory. Fields may be added, but none is renamed or changes its meaning."""
 
     version: int
-    quotas: dict[str, tuple[float, float, float]] = {}  # by path, the fields of a Past
-    jobs: dict[str, tuple[_Seconds, _Seconds, _Seconds]] = {}  # and those of a UsualJob
+    quotas: dict[str, tuple[_Number, _Number, _Number]] = {}  # by path, the fields of a Past
+    jobs: dict[str, tuple[_Number, _Number, _Number]] = {}  # and those of a UsualJob
 
 
 def restore_history(cluster: Cluster) -> None:
     """Raises `msgspec.ValidationError` if what is stored cannot be read."""
     if stored := cluster.store.get(*_KEY):
         spec = msgspec.convert(stored.spec, _Stored)
-        cluster.shares.history = {path: Past(*each) for path, each in spec.quotas.items()}
+        cluster.shares.history = {
+            path: Past(average, min(at, cluster.now), rate)
+            for path, (average, at, rate) in spec.quotas.items()
+        }
         cluster.shares.usual_jobs = {path: UsualJob(*each) for path, each in spec.jobs.items()}
         cluster.shares.configure(cluster.now)
 

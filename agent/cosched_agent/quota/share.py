@@ -34,7 +34,7 @@ class Past:
 class UsualJob:
     """Work is counted in seconds of the whole cluster."""
 
-    work: float  # the mean of the quota's ended jobs, each weighted by its own work
+    work: float  # the mean of the jobs with which the quota borrowed, each weighted by its own work
     total: float  # the sum of those weights, decayed
     at: float
 
@@ -92,21 +92,25 @@ class Shares:
         present = self.borrowed(quota, use) + _TIE_BREAK * self.dominant(use)
         past = self.average(quota.path, now)
         if job := self.usual_jobs.get(quota.path):
-            # No more than it has borrowed: jobs within its min, or of long ago, put it ahead of nobody.
+            # No more than it has borrowed: jobs of long ago put it ahead of nobody.
             past += min(1 - self._decay(job.work / 2), past)
         return (present + _PAST * past) / quota.weight
 
     def _decay(self, seconds: float) -> float:
         return float(0.5 ** (max(seconds, 0.0) / self.half_life)) if self.half_life else 1.0
 
-    def ended(self, namespace: str, charge: Amounts, members: int, seconds: float, now: float) -> None:
-        """Take note of a pod that ran to its end, as one of so many members of a job."""
-        leaf = self._accounts.leaf(namespace)
-        if leaf and self._remembers and (work := self.dominant(charge) * seconds):
-            for quota in self._accounts.path(leaf):
-                job = self.usual_jobs.setdefault(quota.path, UsualJob(0.0, 0.0, now))
-                job.total, job.at = job.total * self._decay(now - job.at) + work, now
-                job.work += (work * members - job.work) * work / job.total
+    def borrowing(self, namespace: str) -> tuple[str, ...]:
+        """The paths of the namespace's quota and departments that are above their min."""
+        accounts, leaf = self._accounts, self._accounts.leaf(namespace)
+        path = accounts.path(leaf) if leaf and self._remembers else ()
+        return tuple(each.path for each in path if self.borrowed(each, accounts.accounts[each].used))
+
+    def ended(self, paths: Iterable[str], charge: Amounts, members: int, seconds: float, now: float) -> None:
+        """Take note of a pod, one of so many members of a job, that started while these quotas borrowed."""
+        for path in paths if (work := self.dominant(charge) * seconds) else ():
+            job = self.usual_jobs.setdefault(path, UsualJob(0.0, 0.0, now))
+            job.total, job.at = job.total * self._decay(now - job.at) + work, now
+            job.work += (work * members - job.work) * work / job.total
 
     def along_path(self, leaf: Quota, now: float) -> tuple[float, ...]:
         return tuple(self.of(quota, now) for quota in reversed(self._accounts.path(leaf)))

@@ -2,11 +2,12 @@
 
 from itertools import chain
 
+from cosched_agent.model import Cluster
 from cosched_agent.planning.actions.decision import Allocate, Attempt, Outcome, Wait
 from cosched_agent.planning.actions.preempt import preempt
 from cosched_agent.planning.fit.flavors import whole_gang_choices
 from cosched_agent.planning.fit.gang_fit import Fit, Plan
-from cosched_agent.planning.holds.hold import Hold, lift
+from cosched_agent.planning.holds.hold import Hold, lift, within_min
 from cosched_agent.planning.holds.lending import Offer, continued_loan, lenders, loan
 from cosched_agent.planning.holds.precedence import outranked
 from cosched_agent.planning.reasons import FitError, Reason
@@ -18,7 +19,11 @@ def allocate(attempt: Attempt) -> Outcome | Wait:
     plan = first = _place(attempt, [])
     if isinstance(first, FitError) and session.holds:
         yielding, lending = outranked(session, demand, attempt.preemptor), lenders(session, demand)
-        lending = {hold: offer for hold, offer in lending.items() if hold not in yielding and _waits(hold)}
+        lending = {
+            hold: offer
+            for hold, offer in lending.items()
+            if hold not in yielding and _waits(session.cluster, hold)
+        }
         # Room that it may take is better than room that it must give back.
         plan = _place(attempt, yielding) if yielding else first
         lending = lending if isinstance(plan, FitError) else {}
@@ -43,13 +48,16 @@ def allocate(attempt: Attempt) -> Outcome | Wait:
     return Allocate(plan, displaced, loan(session, demand, lent) if lent else continued)
 
 
-def _waits(hold: Hold) -> bool:
+def _waits(cluster: Cluster, hold: Hold) -> bool:
     """Whether a pod that cannot be recalled is still in its way.
 
     If not, a borrower would be evicted at once.
     """
-    standing = (each.pod.record for each in hold.victims if each.pod.placement is each)
-    return any(not (record and record.loan and record.loan.until) for record in standing)
+    standing = ((each, each.pod.record) for each in hold.victims if each.pod.placement is each)
+    return any(
+        not (record and record.loan and record.loan.until) or within_min(cluster, each, hold.gang)
+        for each, record in standing
+    )
 
 
 def _place(attempt: Attempt, borrowed: list[Hold]) -> Plan | FitError:

@@ -73,12 +73,18 @@ def hold(attempt: Attempt) -> Reserve | Wait | None:
     shared = (*lending, *later) if cause is Cause.STARVATION else ()
     with Transaction(session.cluster) as txn:
         lift(txn, dict.fromkeys((*lifted, *shared)))
-        budget, endings = attempt.budget("hold"), Endings(session.cluster, demand)
+        budget, endings = (
+            attempt.budget("hold"),
+            Endings(session.cluster, demand, owed=bool(attempt.preemptor.owed)),
+        )
         plan = VictimSelection(placer, demand, endings, budget, allowed_nodes(placer, demand)).run()
     if plan is None:
         keep = earlier and earlier.placements and budget.exhausted
         return Reserve(earlier) if earlier and keep else Wait(events=frozenset((Change.RELEASE,)))
-    since = earlier.since if earlier else now
+    # A new leader does not know when the hold began. If its turn began again, the next would be lost.
+    state = session.state(demand.gang)
+    restored = cause is Cause.STARVATION and state.held_before and state.had_hold
+    since = earlier.since if earlier else due if restored else now
     held = Hold(demand.gang, cause, plan.required, since, victims=plan.victims, planned=now)
     held.start_by, held.expected_start = endings.latest_start(plan), endings.expected_start(plan)
     # Once it holds room, it ends only the holds that are in its way. Others would be made again at once.

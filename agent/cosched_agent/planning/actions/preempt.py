@@ -24,7 +24,11 @@ def preempt(attempt: Attempt) -> Preempt | Reserve | Wait | None:
     if (patient_until := _patient_until(attempt)) > session.now:
         preemptor = replace(preemptor, owed=())
     earlier, check_at = session.holds.of(demand.gang, [Cause.PREEMPTION]), session.now + _CHECK_EVERY
-    may_evict = earlier or preemptor.has_victims() or loans_of(session.cluster, demand.gang)
+    may_evict = (
+        earlier
+        or preemptor.has_victims()
+        or loans_of(session.cluster, demand.gang, owed=bool(preemptor.owed))
+    )
     if not (session.settings.evictions and may_evict) or attempt.hopeless:
         return Wait(patient_until) if patient_until > session.now else None
     lifted = attempt.own_holds + outranked(session, demand, preemptor)

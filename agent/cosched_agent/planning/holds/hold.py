@@ -9,6 +9,7 @@ from typing import NamedTuple
 from cosched import record
 from cosched_agent.model import Change, Cluster, Gang, Mask, Node, Placement, Transaction
 from cosched_agent.model.pod import PlacementState
+from cosched_agent.quota.entitlement import Standing, apart
 
 # Where pods end all the time, choosing the nodes for a hold after each of them would be wasted work.
 _SHORTEST_TURN = 1.0
@@ -150,13 +151,26 @@ def holder_name(gang: Gang) -> str:
     return f"{gang.namespace}/{gang.name}"
 
 
-def loans_of(cluster: Cluster, gang: Gang) -> Collection[Placement]:
+def within_min(cluster: Cluster, placement: Placement, rival: Gang) -> bool:
+    """Whether the pod's quota, or a department that the rival is not in, is within its min."""
+    quotas = cluster.quotas
+    own, other = quotas.leaf(placement.pod.namespace), quotas.leaf(rival.namespace)
+    charge = quotas.charge_of(placement)
+    if own is None or other in (None, own) or not (judged := quotas.judged(own, charge)):
+        return False
+    wanted = [name for name in charge if name.partition("@")[0] in judged]
+    return not Standing(quotas, apart(quotas, other, own), wanted, owed=False).exposes(charge)
+
+
+def loans_of(cluster: Cluster, gang: Gang, *, owed: bool) -> Collection[Placement]:
     """The pods that were bound in the gang's held room, on condition that they can be evicted for it.
 
-    Those from before its members existed borrowed from an earlier gang of the same name.
+    Those from before its members existed borrowed from an earlier gang of the same name. A gang that is not
+    `owed` its room recalls no pod that is within a min by now: the pod's successor would take the room back.
     """
     loans = cluster.victim_index.loans
     if not (found := loans.get(record.tag(holder_name(gang))) if loans else None):
         return ()
     created = min((pod.created for pod in gang.members.values()), default=inf)
-    return [each for each in found if each.pod.started + _CLOCK_SKEW >= created]
+    found = {each for each in found if each.pod.started + _CLOCK_SKEW >= created}
+    return found if owed else [each for each in found if not within_min(cluster, each, gang)]

@@ -62,7 +62,9 @@ def borrower_of(session: Session, demand: Demand) -> Borrower:
     )
     end = max(ends_by(store, pod, session.now) for pod in pods)
     # A job that was recalled is likely to be long, and the gang would have to wait for the whole of it.
-    barred = any(run_times.recalls_spent(pod) and session.now < pod.created + _DAY for pod in pods)
+    barred = any(
+        session.now < run_times.last_recall(pod) + _DAY for pod in pods if run_times.recalls_spent(pod)
+    )
     return Borrower(end, session.now + lasts, recallable, not (barred or any(map(runs_for_good, pods))))
 
 
@@ -77,7 +79,7 @@ def offers(session: Session) -> Iterator[tuple[Hold, Offer]]:
                 start_by if settings.backfill and start_by < inf else -inf,
                 min(hold.expected_start or -inf, now + _DAY) if settings.backfill else -inf,
                 hold.since + after if start_by > now + after else inf,
-                _open_to_all_from(session, hold),
+                max(_open_to_all_from(session, hold), _stated_end(session, hold)),
             ),
         )
 
@@ -100,9 +102,23 @@ def _blocked(session: Session, hold: Hold) -> bool:
 
     Borrowers do not count, or they could follow each other.
     """
+    return any(_without_deadline(session, hold))
+
+
+def _without_deadline(session: Session, hold: Hold) -> Iterator[Pod]:
     pods = (each.pod for each in hold.victims if each.pod.placement is each)
     original = (pod for pod in pods if not (pod.record and pod.record.loan))
-    return any(ends_by(session.cluster.store, pod, session.now) > session.now + _DAY for pod in original)
+    return (pod for pod in original if ends_by(session.cluster.store, pod, session.now) > session.now + _DAY)
+
+
+def _stated_end(session: Session, hold: Hold) -> float:
+    """When those pods will be overdue, if all of them say that they end within a day."""
+    last = -inf
+    for pod in _without_deadline(session, hold):
+        last = max(last, pod.started + (session.cluster.run_times.stated(pod) or inf))
+        if last > session.now + _DAY:
+            return -inf
+    return min(last + duration.seconds(session.settings.holds.lend_after), hold.since + _DAY)
 
 
 def lenders(session: Session, demand: Demand) -> dict[Hold, Offer]:

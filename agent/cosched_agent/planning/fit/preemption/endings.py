@@ -32,9 +32,12 @@ class Endings:
     shifting = False
     evicts = False  # so nodes are not kept idle for a gang that its quota holds back
 
-    def __init__(self, cluster: Cluster, demand: Demand) -> None:
+    def __init__(self, cluster: Cluster, demand: Demand, *, owed: bool = False) -> None:
         self._cluster, self._own, self._own_pods = cluster, set(demand.gangs), set(demand.pods)
-        loans = ((each, each.pod.record and each.pod.record.loan) for each in loans_of(cluster, demand.gang))
+        loans = (
+            (each, each.pod.record and each.pod.record.loan)
+            for each in loans_of(cluster, demand.gang, owed=owed)
+        )
         self._loans = {each: max(loan.until, cluster.now) for each, loan in loans if loan}
 
     def candidates(self) -> Candidates:

@@ -46,7 +46,7 @@ class PreemptionRules:
         self._own = {each for gang in demand.gangs for each in session.cluster.gangs.group(gang)}
         self._own_pods = set(demand.pods)
         self._last_started = cache(lambda gang: max(pod.started for pod in gang.by_stage().running))
-        self._loans = set(loans_of(session.cluster, demand.gang))
+        self._loans = set(loans_of(session.cluster, demand.gang, owed=bool(preemptor.owed)))
         self._with_loans: set[Placement] = set()  # pods that borrowed nothing, but stop with one that did
         self._evicted = {each for hold in session.holds.of(demand.gang) for each in hold.victims}
         self._minimum_run = duration.seconds(session.settings.preemption.minimum_run_time)
