@@ -15,7 +15,7 @@ from cosched_agent.quota.share import Past, UsualJob
 
 _KEY = Key(kinds.QUOTA_HISTORY, "", "default")
 _VERSION = 1
-_Number = Annotated[float, msgspec.Meta(ge=0, le=1e18)]
+_Number = Annotated[float, msgspec.Meta(ge=0, le=1e100)]  # so that no product of them overflows
 _SAVE_AFTER = 300.0  # seconds, so a failover loses at most this much of a change in borrowing
 _SAVES_A_HALF_LIFE, _SOONEST = 20, 5.0  # a short half-life is saved sooner, or it would be lost
 _STOPPING = 10.0  # a pod takes a moment to go once its grace period is over
