@@ -22,5 +22,8 @@ ENV PATH=/opt/cosched/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbi
     HOME=/tmp \
     PYTHONDONTWRITEBYTECODE=1 \
     PYTHONUNBUFFERED=1
+# Each TLS read allocates 256 KiB and shrinks that to the bytes that came. glibc's thread cache would hand the
+# small remainder to some long-lived object, so the next read would need a new hole, and the heap would grow.
+ENV GLIBC_TUNABLES=glibc.malloc.tcache_count=0
 USER 65532:65532
 CMD ["cosched-agent"]

@@ -16,6 +16,7 @@ from coschedctl.sandbox.errors import SandboxError
 from coschedctl.sandbox.processes import LOOPBACK, Process
 
 NAMESPACE = "cosched-system"
+ENVIRONMENT = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}  # as in the Dockerfile, which says why
 _RELEASE = "cosched"
 _DRAIN_SECONDS = 30.0
 _REAL_MACHINE = "sandbox.cosched.io/real-machine"  # The node agent needs one, and no node has this label.
@@ -121,7 +122,7 @@ class Installation:
         config = self.plane.host.write(f"{name}.yaml", yaml.safe_dump(merged(self.settings, settings or {})))
         kubeconfig = self.plane.account_kubeconfig(NAMESPACE, name)
         files = ("--config", config, "--kubeconfig", kubeconfig)
-        return self.plane.host.run(name, [sys.executable, "-m", module, *files, *flags])
+        return self.plane.host.run(name, [sys.executable, "-m", module, *files, *flags], ENVIRONMENT)
 
     def _is_consulted(self) -> bool:
         """Whether the API server has taken up both registrations: each must refuse a gang of no size."""

@@ -5,6 +5,9 @@ import gc
 import os
 import platform
 import ssl
+import subprocess
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -14,6 +17,7 @@ from cosched.kube import connections
 from cosched.kube.api import Api
 from cosched.kube.credentials import Credentials
 from cosched_agent.runtime.memory import trim
+from coschedctl.sandbox.installation import ENVIRONMENT
 from tests.bench.usage import memory_mib
 
 
@@ -62,3 +66,33 @@ def test_holes_in_the_heap_are_given_back():
     before = memory_mib(this, "RssAnon")
     trim()
     assert memory_mib(this, "RssAnon") < before - 15
+
+
+# `os.read` allocates and shrinks as a TLS read does. A few of the objects that are made in between live long.
+_READS = """
+import heapq, os, random
+from pathlib import Path
+
+def size():
+    return int(Path("/proc/self/statm").read_text().split()[0]) * os.sysconf("SC_PAGE_SIZE")
+
+bytes(2**20)  # as after any list, large blocks now come from the heap
+(source, sink), chance, alive = os.pipe(), random.Random(1), []
+for turn in range(100_000):
+    if turn == 20_000:
+        before = size()
+    os.write(sink, bytes(chance.randrange(100, 2000)))
+    os.read(source, 2**18)
+    lasts = chance.randrange(100_000 if chance.random() < 0.005 else 1000)
+    heapq.heappush(alive, (turn + lasts, b"x" * chance.randrange(500, 1000)))
+    while alive and alive[0][0] <= turn:
+        heapq.heappop(alive)
+print(size() - before)
+"""
+
+
+def test_reads_do_not_fragment_the_heap_in_the_images_environment():
+    image = Path(__file__).parents[3].joinpath("Dockerfile").read_text()
+    assert all(f"ENV {name}={value}\n" in image for name, value in ENVIRONMENT.items())
+    grown = subprocess.check_output([sys.executable, "-c", _READS], env=os.environ | ENVIRONMENT)
+    assert int(grown) < 2 * 2**20
