@@ -6,7 +6,7 @@ Fields passed as `extra={...}` become keys of the JSON object, or `key=value` pa
 import json
 import logging
 import sys
-import time
+from datetime import UTC, datetime
 from typing import Any
 
 from cosched.settings.common import Log
@@ -53,7 +53,7 @@ class TextFormatter(logging.Formatter):
 
 
 def _time(record: logging.LogRecord) -> str:
-    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(record.created))}.{int(record.msecs):03}Z"
+    return datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
 
 
 def _fields(record: logging.LogRecord) -> dict[str, Any]:

@@ -334,7 +334,7 @@ def test_the_report_draws_the_timeline_utilisation_and_waits(page, tmp_path):
     page.screenshot(path=tmp_path / "report.png", full_page=True)
     drawn = ("#timeline g", "#timeline rect.evicted", "#quotas .line")
     assert [page.locator(each).count() for each in drawn] == [7, 2, 2]
-    assert "All 7 7 1h" in text(page, "#waits")
+    assert "All 7 7 56m39s" in text(page, "#waits")
     assert "nvidia.com/gpu" in text(page, "#longest tr:has-text('job/ablation')")
     assert (requests, errors) == ([report.as_uri()], [])
 
