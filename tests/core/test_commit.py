@@ -1,5 +1,7 @@
 """Gangs stay all or nothing through refusals, crashes and rejections."""
 
+import pytest
+
 from cosched import keys
 from cosched.objects import kinds
 from cosched_agent.messages import Bind, BindingsGuarded, Done, Draining, Evict, Leading, Outcome
@@ -403,3 +405,15 @@ def test_raising_a_running_gangs_minimum_jumps_no_line():
     assert (world.run().bound("earlier"), world.bound("a")) == (1, 1)
     world.finish("earlier")
     assert world.run().bound("a") == 4
+
+
+@pytest.mark.parametrize(("refused_for", "most_tries", "within"), [(1, 1, 3), (300, 15, 31)])
+def test_undoing_a_torn_gang_is_tried_again_soon_and_then_ever_less_often(refused_for, most_tries, within):
+    world = torn(owner="a")
+    take_the_room(world)
+    world.intercept = lambda write: Outcome.REFUSED if isinstance(write, Evict) else None
+    timeout = world.restart().run().cluster.gangs.named["default", "a"].spec.timeout
+    tries = [each for each in world.run(timeout + refused_for).actions if isinstance(each, Evict)]
+    assert 1 <= len(tries) <= most_tries
+    world.intercept = lambda write: None
+    assert world.run(within).bound("a") == 0

@@ -128,6 +128,16 @@ class Eviction:
         message = self._evicted(pod).own_message
         return f"{message} Suspending its job did not stop it." if self.insisting else message
 
+    def _pause_after_refusal(self) -> float:
+        """A torn gang has no other victims to turn to, so its pauses begin short and double.
+
+        A refusal can be brief, as from an API server that has just started.
+        """
+        since = self.session.state(self.owner).torn_since
+        if since is None or "torn" not in self.causes.values():
+            return _REFUSED_FOR
+        return min(max(self.session.now - since - self.owner.spec.timeout, _UNSENT_FOR), _REFUSED_FOR)
+
     def _end(self) -> None:
         session, went = self.session, bool(self._gone)
         for pod in self.causes:
@@ -137,7 +147,7 @@ class Eviction:
             uid: at for uid, at in session.eviction_refused.items() if at > session.now
         }
         for pod, done in self._refusals.items():
-            pause = _UNSENT_FOR if done.outcome is Outcome.UNSENT else _REFUSED_FOR
+            pause = _UNSENT_FOR if done.outcome is Outcome.UNSENT else self._pause_after_refusal()
             session.eviction_refused[pod.uid] = session.now + pause
             outcome = "Others were evicted, but this pod stays" if went else "No pod was evicted"
             reason = "EvictionIncomplete" if went else "EvictionRefused"
