@@ -141,9 +141,8 @@ class RunTimes:
         if pod.rejected or pod.evicting or pod.obj.status.condition("DisruptionTarget"):
             if pod.record and pod.record.loan and pod.obj.metadata.controller and not self.recalls_spent(pod):
                 recalls = _remember(self._recalled, _controller(pod), [])
-                if not recalls or run.started >= int(
-                    recalls[-1]
-                ):  # else it went with the pods of that recall
+                # A pod that started before the last recall went as a part of that one.
+                if not recalls or run.started >= int(recalls[-1]):
                     recalls.append(self._now())
             return  # it was cut short, and says nothing about how long such jobs take
         if run.stated:

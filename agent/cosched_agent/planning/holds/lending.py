@@ -73,13 +73,14 @@ def offers(session: Session) -> Iterator[tuple[Hold, Offer]]:
     after = duration.seconds(settings.lend_after) or inf
     for hold in session.holds.where(lambda hold_class: hold_class.cause in PATIENT):
         start_by = inf if hold.start_by is None else hold.start_by
+        open_from = _open_to_all_from(session, hold)
         yield (
             hold,
             Offer(
                 start_by if settings.backfill and start_by < inf else -inf,
                 min(hold.expected_start or -inf, now + _DAY) if settings.backfill else -inf,
                 hold.since + after if start_by > now + after else inf,
-                max(_open_to_all_from(session, hold), _stated_end(session, hold)),
+                max(open_from, _stated_end(session, hold)) if open_from < inf else inf,
             ),
         )
 
