@@ -1,6 +1,7 @@
 """The asyncio client: lists and watches over aiohttp, and writes in bulk over leaner connections."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable
 from typing import Self
 
@@ -17,6 +18,14 @@ _READ_BUFFER = 1 << 20
 _BROKEN = (aiohttp.ClientError, OSError)  # TimeoutError is an OSError.
 
 
+def _session() -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        read_bufsize=_READ_BUFFER,
+    )
+
+
 class Api:
     """Use as `async with Api(credentials) as api`. Paths must be percent-encoded already.
 
@@ -30,16 +39,14 @@ class Api:
         self._connections = Connections(credentials.access, program)
 
     async def __aenter__(self) -> Self:
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            read_bufsize=_READ_BUFFER,
-        )
+        self._downloads = _session()
+        self._streams: defaultdict[str, aiohttp.ClientSession] = defaultdict(_session)  # by collection
         return self
 
     async def __aexit__(self, *_: object) -> None:
         self._connections.close()
-        await self._session.close()
+        for session in (self._downloads, *self._streams.values()):
+            await session.close()
 
     async def request(
         self,
@@ -72,14 +79,18 @@ class Api:
         Uncompressed, a list comes in a TLS record for each item, and costs four times as much to read.
         """
         try:
-            return await (await self._open(path, silence, encoding="gzip")).read()
+            return await (await self._open(self._downloads, path, silence, encoding="gzip")).read()
         except _BROKEN as error:
             raise Unreachable.at(self.credentials.access.route, error, sent=True) from error
 
     async def lines(self, path: str, *, silence: float) -> AsyncGenerator[bytes, None]:
-        """A streamed reply, as runs of whole lines. An empty run comes first, once the stream is open."""
+        """A streamed reply, as runs of whole lines. An empty run comes first, once the stream is open.
+
+        Each collection keeps to its own connections. A connection's TLS buffers grow to its largest burst and
+        never shrink, so in a shared pool the watch of pods would enlarge them all, one after another.
+        """
         try:
-            reply = await self._open(path, silence)
+            reply = await self._open(self._streams[path.partition("?")[0]], path, silence)
             try:
                 yield b""
                 unfinished = b""
@@ -94,12 +105,14 @@ class Api:
         except _BROKEN as error:
             raise Unreachable.at(self.credentials.access.route, error, sent=True) from error
 
-    async def _open(self, path: str, silence: float, *, encoding: str = "identity") -> aiohttp.ClientResponse:
+    async def _open(
+        self, session: aiohttp.ClientSession, path: str, silence: float, *, encoding: str = "identity"
+    ) -> aiohttp.ClientResponse:
         if self.credentials.stale():
             await self._refresh()
         for last_try in (False, True):
             access = self.credentials.access
-            reply = await self._session.get(
+            reply = await session.get(
                 URL(access.server + path, encoded=True),
                 headers=wire.headers(access, self._program, encoding=encoding),
                 timeout=aiohttp.ClientTimeout(connect=_CONNECT_TIMEOUT, sock_read=silence),

@@ -58,6 +58,21 @@ def test_closed_connections_let_go_of_their_buffers(bare):
         gc.enable()
 
 
+def test_a_watch_is_reopened_on_its_own_connection_and_no_other_kind_takes_that(bare):
+    async def watch_in_turns():
+        before, opened = secured(), []
+        async with Api(Credentials(bare.plane.kubeconfig)) as api:
+            for number, kind in enumerate(("pods", "nodes", "pods", "nodes")):
+                path = f"/api/v1/{kind}?watch=true&timeoutSeconds=1&labelSelector=turn-{number}"
+                async for _ in api.lines(path, silence=60):
+                    pass
+                opened.append(secured() - before)
+        return opened
+
+    gc.collect()
+    assert uvloop.run(watch_in_turns()) == [1, 2, 2, 2]
+
+
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc keeps such pages")
 def test_holes_in_the_heap_are_given_back():
     this = SimpleNamespace(pid=os.getpid())
