@@ -111,7 +111,7 @@ def usage(scheduler: Scheduler, until: float) -> Days:
 
 
 def recall_past(cluster: Cluster) -> None:
-    """Count past borrowing as the leader does, which also starts afresh if it cannot read it."""
+    """Count past borrowing as the leader does, which also leaves out what it cannot read."""
     with suppress(msgspec.ValidationError):
         restore_history(cluster)
 

@@ -9,6 +9,7 @@ import pytest
 from cosched import quota_tree, record
 from cosched.objects import kinds
 from cosched_agent.messages import Create, Evict, Patch
+from cosched_agent.planning.quota_upkeep import restore_history
 from tests.core.scenario import GPU, START, World
 from tests.core.test_quota import plant, teams
 from tests.core.test_quota_tree import gpus
@@ -141,3 +142,17 @@ def test_a_history_with_impossible_jobs_is_refused(job):
     world.put(kinds.QUOTA_HISTORY, "default", spec={"version": 1, "jobs": {"root/a": job}})
     with pytest.raises(msgspec.ValidationError, match="jobs"):
         world.restart().run()
+
+
+@pytest.mark.parametrize("row", [[0.5, -1, 0], ["half", 0, 0], "0.5"])
+def test_one_unreadable_row_costs_no_other_team_its_past(row):
+    world = World()
+    world.node("n", gpu=4)
+    teams(world, GPU, a=0, b=0)
+    a, b = (world.run().cluster.quotas.leaf(team).path for team in "ab")
+    spec = {"version": 1, "quotas": {b: row, a: [0.5, world.now, 0]}}
+    world.put(kinds.QUOTA_HISTORY, "default", spec=spec)
+    cluster = world.run().cluster
+    with pytest.raises(msgspec.ValidationError, match=f"spec.quotas of {b}"):
+        restore_history(cluster)
+    assert [cluster.shares.average(path, world.now) for path in (a, b)] == [0.5, 0]

@@ -1,5 +1,6 @@
 """The parts of quota that follow the clock: past borrowing, and pods that are stuck terminating."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Annotated
 
@@ -16,6 +17,7 @@ from cosched_agent.quota.share import Past, UsualJob
 _KEY = Key(kinds.QUOTA_HISTORY, "", "default")
 _VERSION = 1
 _Number = Annotated[float, msgspec.Meta(ge=0, le=1e100)]  # so that no product of them overflows
+_Row = tuple[_Number, _Number, _Number]
 _SAVE_AFTER = 300.0  # seconds, so a failover loses at most this much of a change in borrowing
 _SAVES_A_HALF_LIFE, _SOONEST = 20, 5.0  # a short half-life is saved sooner, or it would be lost
 _STOPPING = 10.0  # a pod takes a moment to go once its grace period is over
@@ -25,20 +27,32 @@ class _Stored(msgspec.Struct):
     """The spec of the QuotaHistory. Fields may be added, but none is renamed or changes its meaning."""
 
     version: int
-    quotas: dict[str, tuple[_Number, _Number, _Number]] = {}  # by path, the fields of a Past
-    jobs: dict[str, tuple[_Number, _Number, _Number]] = {}  # and those of a UsualJob
+    quotas: dict[str, object] = {}  # by path, a row with the fields of a Past
+    jobs: dict[str, object] = {}  # and one with those of a UsualJob
+
+
+def _readable(field: str, rows: dict[str, object], faults: list[str]) -> Iterator[tuple[str, _Row]]:
+    for path, row in rows.items():
+        try:
+            yield path, msgspec.convert(row, _Row)
+        except msgspec.ValidationError as error:
+            faults.append(f"spec.{field} of {path}: {error}")
 
 
 def restore_history(cluster: Cluster) -> None:
-    """Raises `msgspec.ValidationError` if what is stored cannot be read."""
+    """Raises `msgspec.ValidationError` for what cannot be read, after restoring the rest."""
     if stored := cluster.store.get(*_KEY):
-        spec = msgspec.convert(stored.spec, _Stored)
+        spec, faults = msgspec.convert(stored.spec, _Stored), list[str]()
         cluster.shares.history = {
             path: Past(average, min(at, cluster.now), rate)
-            for path, (average, at, rate) in spec.quotas.items()
+            for path, (average, at, rate) in _readable("quotas", spec.quotas, faults)
         }
-        cluster.shares.usual_jobs = {path: UsualJob(*each) for path, each in spec.jobs.items()}
+        cluster.shares.usual_jobs = {
+            path: UsualJob(*each) for path, each in _readable("jobs", spec.jobs, faults)
+        }
         cluster.shares.configure(cluster.now)
+        if faults:
+            raise msgspec.ValidationError("; ".join(faults))
 
 
 class QuotaUpkeep:
