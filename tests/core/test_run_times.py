@@ -220,9 +220,7 @@ def test_pods_of_one_job_that_are_recalled_together_count_once():
         world.run(5).pod(f"borrower-{number}", gpu=1, owner="borrower", **runs("10m"))
     world.run(60).finish("long")
     assert len(world.run(60).evicted) == 2
-    assert [world.cluster.run_times.recalls_spent(pod) for pod in world.cluster.waiting.values()] == [
-        False
-    ] * 2
+    assert [world.cluster.recalls.spent(pod) for pod in world.cluster.waiting.values()] == [False] * 2
 
 
 @pytest.mark.parametrize("cover", ["brief", "sleeping"])

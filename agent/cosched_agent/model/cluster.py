@@ -24,6 +24,7 @@ from cosched_agent.model.ledgers.volumes import Volumes
 from cosched_agent.model.nodes import Node, NodeTable
 from cosched_agent.model.pod import Placement, Pod
 from cosched_agent.model.pod_mix import PodMix
+from cosched_agent.model.recalls import Recalls
 from cosched_agent.model.run_times import RunTimes
 from cosched_agent.model.shape import Shapes
 from cosched_agent.model.store import Store
@@ -54,7 +55,8 @@ class Cluster:
         self.devices = DeviceLedger(self.nodes)
         self.quotas = Quotas(self.room.capacity)
         self.shares = Shares(self.quotas, duration.seconds(settings.agent.fair_share.half_life))
-        self.run_times = RunTimes(self.store, self.mix, self.shares, lambda: self.now)
+        self.recalls = Recalls()
+        self.run_times = RunTimes(self.store, self.mix, self.shares, self.recalls, lambda: self.now)
         self.victim_index = VictimIndex(self.store, self.quotas, self.run_times, lambda: self.now)
         self.policies = Policies()
         self.ledgers: list[Ledger] = [

@@ -10,8 +10,9 @@ from heapq import nlargest
 from statistics import fmean
 from typing import NamedTuple
 
+from cosched_agent.model.recent import remember
+
 _JOBS = 10  # so many ended jobs are kept for a namespace: those that count most
-_NAMESPACES = 8192
 _HALF_LIFE = 6 * 3600.0
 _FRESH_FOR = 60.0  # seconds
 _LEAST_SIZE = 1e-9  # a pod may request nothing
@@ -42,10 +43,7 @@ class Overruns:
 
     def ended(self, namespace: str, job: Hashable, overrun: Overrun, *, known: bool) -> None:
         """`known` says that the job may have been counted already."""
-        jobs = self._ended.setdefault(namespace, {})
-        self._ended.move_to_end(namespace)
-        if len(self._ended) > _NAMESPACES:
-            self._ended.popitem(last=False)
+        jobs = remember(self._ended, namespace, {})
         if not (known and job in jobs and jobs[job].at >= overrun.at):
             jobs[job] = overrun
             self._factors.pop(namespace, None)

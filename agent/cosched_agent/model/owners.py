@@ -45,6 +45,12 @@ def owners(store: Store, pod: Metadata) -> list[tuple[str, str]]:
     return chain
 
 
+def controller_key(pod: Pod) -> tuple[str, str]:
+    """Equal for the pods of one controller. An owner reference can name any UID, but no other namespace."""
+    owner = pod.obj.metadata.controller
+    return pod.namespace, owner.uid if owner else ""
+
+
 def submitted(store: Store, pod: Pod) -> Submitted:
     # A kind from the setting jobKinds is not in the table, but the pod's run knows it.
     if (run := pod.run) and not jobs.find(run.kind.kind.api_version, run.kind.kind.name):

@@ -10,7 +10,7 @@ from contextlib import suppress
 from itertools import islice
 from math import inf
 from statistics import fmean
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from cosched import keys
 from cosched.intent import syntax
@@ -18,18 +18,16 @@ from cosched.intent.statements import stated
 from cosched.objects.meta import Metadata
 from cosched_agent.model.deadlines import FURTHEST, runs_for_good
 from cosched_agent.model.overruns import Overrun, Overruns
-from cosched_agent.model.owners import submitted
+from cosched_agent.model.owners import controller_key, submitted
 from cosched_agent.model.pod import Pod, Stage
 from cosched_agent.model.pod_mix import PodMix
+from cosched_agent.model.recalls import Recalls
+from cosched_agent.model.recent import remember
 from cosched_agent.model.store import Store
 from cosched_agent.quota.share import Shares
 
-T = TypeVar("T")
-
 _JOBS = 10  # an estimate rests on this many that have ended, and as many that have run for longer already
 _RUNNING_PODS_READ = 64
-_RECALLS = 2  # a job's new pods start at the back, so with no limit it could starve
-_KEPT = 8192  # groups of ended jobs, and jobs that were recalled
 _FRESH_FOR = 60.0  # seconds
 _CLUSTER = ()
 
@@ -56,12 +54,14 @@ class _Ended(NamedTuple):
 class RunTimes:
     """Jobs are compared within a group: a namespace's of one size, or all of its."""
 
-    def __init__(self, store: Store, mix: PodMix, shares: Shares, now: Callable[[], float]) -> None:
+    def __init__(
+        self, store: Store, mix: PodMix, shares: Shares, recalls: Recalls, now: Callable[[], float]
+    ) -> None:
         self._store, self._mix, self._shares, self._now = store, mix, shares, now
         self._runs: dict[str, _Run] = {}  # by the pod's UID
         self._running: dict[Hashable, dict[str, _Run]] = {}  # by group, in the order in which they were seen
         self._ended: OrderedDict[Hashable, dict[Hashable, _Ended]] = OrderedDict()  # by group and job
-        self._recalled: OrderedDict[Hashable, list[float]] = OrderedDict()  # when, by controller
+        self._recalls = recalls
         self._overruns = Overruns(self._so_far)
         self._means: dict[Hashable, float | None] = {}
         self._means_at = 0.0
@@ -95,13 +95,6 @@ class RunTimes:
             return said_by(workload)
         return said
 
-    def recalls_spent(self, pod: Pod) -> bool:
-        """Whether the pod's job has been evicted from borrowed room as often as any job may be."""
-        return bool(self._recalled) and len(self._recalled.get(_controller(pod), ())) >= _RECALLS
-
-    def last_recall(self, pod: Pod) -> float:
-        return max(self._recalled.get(_controller(pod), ()), default=-inf)
-
     def observe(self, pod: Pod, *, deleted: bool = False) -> None:
         if not pod.obj.spec.node_name or (pod.uid not in self._runs and runs_for_good(pod)):
             return
@@ -124,7 +117,7 @@ class RunTimes:
         said, groups = self.stated(pod), (self._size_group(pod), (pod.namespace,))
         name, members = (pod.record.gang, max(pod.record.minimum, 1)) if pod.record else ("", 1)
         size = self._shares.dominant(pod.shape.charge) * members if said else 0.0
-        job = (_controller(pod), name) if name else pod.uid
+        job = (controller_key(pod), name) if name else pod.uid
         return _Run(job, pod.started, said, size, self._shares.borrowing(pod.namespace), groups)
 
     def _size_group(self, pod: Pod, members: int = 0) -> Hashable:
@@ -139,18 +132,14 @@ class RunTimes:
         if run.borrowing and not known:
             self._shares.ended(run.borrowing, pod.charge, members, lasted, self._now())
         if pod.rejected or pod.evicting or pod.obj.status.condition("DisruptionTarget"):
-            if pod.record and pod.record.loan and pod.obj.metadata.controller and not self.recalls_spent(pod):
-                recalls = _remember(self._recalled, _controller(pod), [])
-                # A pod that started before the last recall went as a part of that one.
-                if not recalls or run.started >= int(recalls[-1]):
-                    recalls.append(self._now())
+            self._recalls.cut_short(pod, run.started, self._now())
             return  # it was cut short, and says nothing about how long such jobs take
         if run.stated:
             self._overruns.ended(
                 pod.namespace, run.job, Overrun(at, lasted, run.stated, run.size), known=known
             )
         for group in (*run.groups, _CLUSTER):
-            jobs = _remember(self._ended, group, {})
+            jobs = remember(self._ended, group, {})
             if not (known and run.job in jobs and jobs[run.job].at >= at):
                 jobs[run.job] = _Ended(at, max(lasted, 1.0))
                 self._means.pop(group, None)
@@ -193,21 +182,8 @@ def said_by(metadata: Metadata) -> float | None:
     return None
 
 
-def _controller(pod: Pod) -> tuple[str, str]:
-    owner = pod.obj.metadata.controller
-    return pod.namespace, owner.uid if owner else ""
-
-
 def _finished_at(pod: Pod) -> float | None:
     if pod.stage not in (Stage.SUCCEEDED, Stage.FAILED):
         return None
     ends = (each.state.terminated for each in pod.obj.status.container_statuses)
     return max((each.finished_at.timestamp() for each in ends if each and each.finished_at), default=None)
-
-
-def _remember(recent: OrderedDict[Hashable, T], key: Hashable, default: T) -> T:
-    value = recent.setdefault(key, default)
-    recent.move_to_end(key)
-    if len(recent) > _KEPT:
-        recent.popitem(last=False)
-    return value

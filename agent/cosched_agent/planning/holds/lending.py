@@ -46,10 +46,11 @@ class Offer(NamedTuple):
 
 def borrower_of(session: Session, demand: Demand) -> Borrower:
     pods, store, run_times = demand.pods, session.cluster.store, session.cluster.run_times
+    recalls = session.cluster.recalls
 
     def evictable(pod: Pod) -> bool:
         guarded = session.cluster.budgets.of(pod)
-        return pod.preemptible and not guarded and not run_times.recalls_spent(pod)
+        return pod.preemptible and not guarded and not recalls.spent(pod)
 
     # Evicting a part of a gang that runs already would cost more than the loan was worth.
     whole = session.settings.evictions and not any(pod_set.running for pod_set in demand.pod_sets)
@@ -62,9 +63,7 @@ def borrower_of(session: Session, demand: Demand) -> Borrower:
     )
     end = max(ends_by(store, pod, session.now) for pod in pods)
     # A job that was recalled is likely to be long, and the gang would have to wait for the whole of it.
-    barred = any(
-        session.now < run_times.last_recall(pod) + _DAY for pod in pods if run_times.recalls_spent(pod)
-    )
+    barred = any(session.now < recalls.last(pod) + _DAY for pod in pods if recalls.spent(pod))
     return Borrower(end, session.now + lasts, recallable, not (barred or any(map(runs_for_good, pods))))
 
 

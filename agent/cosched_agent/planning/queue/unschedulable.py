@@ -67,7 +67,7 @@ def _by_age(entry: Entry) -> Entry:
 def _signature(session: Session, demand: Demand) -> Hashable:
     """Equal for demands that fail together. A gang with holds or clocks of its own is a class by itself."""
     pod_set, gang, cluster = demand.pod_sets[0], demand.gang, session.cluster
-    state, pod, run_times = session.state(gang), pod_set.pods[0], cluster.run_times
+    state, pod = session.state(gang), pod_set.pods[0]
     if len(demand.gangs) > 1 or demand.purpose is not Purpose.START or pod_set.running:
         return gang
     if state.quiet_until or state.short_since or state.held_before or session.holds.of(gang):
@@ -80,9 +80,9 @@ def _signature(session: Session, demand: Demand) -> Hashable:
         for pods in (part.required, part.optional)
     )
     # Its Job's deadline, and whether it has a controller, decide whether it may borrow held room.
-    borrows = job_limit(cluster.store, pod), pod.obj.metadata.controller is None, run_times.recalls_spent(pod)
+    borrows = job_limit(cluster.store, pod), pod.obj.metadata.controller is None, cluster.recalls.spent(pod)
     # Stated run times within a fifth of each other count as one.
-    runs = round(4 * log2(said)) if (said := run_times.stated(pod)) else None
+    runs = round(4 * log2(said)) if (said := cluster.run_times.stated(pod)) else None
     rule = tuple(map(hard_rules, demand.pod_sets))
     return gang.namespace, *(frozenset(each.items()) for each in kinds), pod_set.more, rule, borrows, runs
 

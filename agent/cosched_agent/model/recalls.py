@@ -1,0 +1,29 @@
+"""How often each job has been evicted from held room that it had borrowed."""
+
+from collections import OrderedDict
+from math import inf
+
+from cosched_agent.model.owners import controller_key
+from cosched_agent.model.pod import Pod
+from cosched_agent.model.recent import remember
+
+_LIMIT = 2  # a job's new pods start at the back, so with no limit it could starve
+
+
+class Recalls:
+    def __init__(self) -> None:
+        self._times: OrderedDict[tuple[str, str], list[float]] = OrderedDict()  # by controller
+
+    def spent(self, pod: Pod) -> bool:
+        """Whether the pod's job has been recalled as often as any job may be."""
+        return bool(self._times) and len(self._times.get(controller_key(pod), ())) >= _LIMIT
+
+    def last(self, pod: Pod) -> float:
+        return max(self._times.get(controller_key(pod), ()), default=-inf)
+
+    def cut_short(self, pod: Pod, started: float, now: float) -> None:
+        if pod.record and pod.record.loan and pod.obj.metadata.controller and not self.spent(pod):
+            times = remember(self._times, controller_key(pod), [])
+            # A pod that started before the last recall went as a part of that one.
+            if not times or started >= int(times[-1]):
+                times.append(now)
