@@ -39,13 +39,14 @@ class Api:
         self._connections = Connections(credentials.access, program)
 
     async def __aenter__(self) -> Self:
-        self._downloads = _session()
-        self._streams: defaultdict[str, aiohttp.ClientSession] = defaultdict(_session)  # by collection
+        # One for each collection. A connection's TLS buffers grow to its largest burst and never shrink,
+        # so in a shared pool the watch of pods would enlarge them all, one after another.
+        self._sessions: defaultdict[str, aiohttp.ClientSession] = defaultdict(_session)
         return self
 
     async def __aexit__(self, *_: object) -> None:
         self._connections.close()
-        for session in (self._downloads, *self._streams.values()):
+        for session in list(self._sessions.values()):
             await session.close()
 
     async def request(
@@ -79,18 +80,14 @@ class Api:
         Uncompressed, a list comes in a TLS record for each item, and costs four times as much to read.
         """
         try:
-            return await (await self._open(self._downloads, path, silence, encoding="gzip")).read()
+            return await (await self._open(path, silence, encoding="gzip")).read()
         except _BROKEN as error:
             raise Unreachable.at(self.credentials.access.route, error, sent=True) from error
 
     async def lines(self, path: str, *, silence: float) -> AsyncGenerator[bytes, None]:
-        """A streamed reply, as runs of whole lines. An empty run comes first, once the stream is open.
-
-        Each collection keeps to its own connections. A connection's TLS buffers grow to its largest burst and
-        never shrink, so in a shared pool the watch of pods would enlarge them all, one after another.
-        """
+        """A streamed reply, as runs of whole lines. An empty run comes first, once the stream is open."""
         try:
-            reply = await self._open(self._streams[path.partition("?")[0]], path, silence)
+            reply = await self._open(path, silence)
             try:
                 yield b""
                 unfinished = b""
@@ -105,14 +102,12 @@ class Api:
         except _BROKEN as error:
             raise Unreachable.at(self.credentials.access.route, error, sent=True) from error
 
-    async def _open(
-        self, session: aiohttp.ClientSession, path: str, silence: float, *, encoding: str = "identity"
-    ) -> aiohttp.ClientResponse:
+    async def _open(self, path: str, silence: float, *, encoding: str = "identity") -> aiohttp.ClientResponse:
         if self.credentials.stale():
             await self._refresh()
         for last_try in (False, True):
             access = self.credentials.access
-            reply = await session.get(
+            reply = await self._sessions[path.partition("?")[0]].get(
                 URL(access.server + path, encoded=True),
                 headers=wire.headers(access, self._program, encoding=encoding),
                 timeout=aiohttp.ClientTimeout(connect=_CONNECT_TIMEOUT, sock_read=silence),

@@ -58,11 +58,12 @@ def test_closed_connections_let_go_of_their_buffers(bare):
         gc.enable()
 
 
-def test_a_watch_is_reopened_on_its_own_connection_and_no_other_kind_takes_that(bare):
+def test_a_kind_is_listed_and_watched_on_one_connection_that_no_other_kind_takes(bare):
     async def watch_in_turns():
         before, opened = secured(), []
         async with Api(Credentials(bare.plane.kubeconfig)) as api:
             for number, kind in enumerate(("pods", "nodes", "pods", "nodes")):
+                await api.download(f"/api/v1/{kind}?limit=1", silence=60)
                 path = f"/api/v1/{kind}?watch=true&timeoutSeconds=1&labelSelector=turn-{number}"
                 async for _ in api.lines(path, silence=60):
                     pass
