@@ -91,6 +91,7 @@ class Scheduler:
         self.queues.notice(changes)
         self._confined("report", None, partial(self.reports.notice, changes))
         if not self._leading:
+            self.cluster.claims.to_sweep.clear()  # a new leader looks at every claim
             return []
 
         # 2. Queue the gangs that changed, and the unschedulable ones that a change could help.

@@ -9,14 +9,17 @@ import pytest
 
 from cosched import keys
 from cosched.objects import kinds
-from cosched_agent.messages import Leading
+from cosched_agent.messages import Done, Leading
 from cosched_agent.model import Gang, Placement, Pod
+from cosched_agent.model.ledgers.claims.ledger import Claim
 from cosched_agent.planning.holds.hold import Hold
 from cosched_agent.planning.jobs.job import Job
 from cosched_agent.planning.queue.active import Entry
 from cosched_agent.scheduler import Scheduler
+from tests.core.claims.world import DeviceWorld
 from tests.core.queues.world import Queued
 from tests.core.scenario import GPU, World
+from tests.support.devices import claim, from_claim
 
 TEAMS = ("a", "b")
 
@@ -76,9 +79,22 @@ def garbage():
     gc.garbage.clear()
 
 
+def standby_of(world):
+    """A replica that sees all that the leader sees."""
+    standby, lead = Scheduler(world.settings, metering=True, publishing=True), world.scheduler.step
+
+    def step(events, now):
+        standby.step([each for each in events if not isinstance(each, Done | Leading)], now)
+        return lead(events, now)
+
+    world.scheduler.step = step
+    return standby
+
+
 def test_nothing_is_kept_of_work_that_has_gone(garbage):
     world, random = Queued(), Random(1)
     world.scheduler = Scheduler(world.settings, metering=True, publishing=True)
+    standby = standby_of(world)
     world.relist()
     world.tell(Leading(True))
     world.nodes(2, gpu=8)
@@ -87,9 +103,25 @@ def test_nothing_is_kept_of_work_that_has_gone(garbage):
         come_and_go(world, random, serial)
     assert world.evicted
     assert world.releases
+    del world.scheduler.step
     gc.collect()
-    kept = reachable(world.scheduler) + Counter(map(type, garbage))
+    kept = reachable(world.scheduler) + reachable(standby) + Counter(map(type, garbage))
     assert [each for each in (Pod, Gang, Placement, Hold, Job, Entry) if kept[each]] == []
+
+
+def test_a_standby_keeps_no_claim_that_has_gone():
+    world = DeviceWorld(1)
+    standby = standby_of(world)
+    world.relist()
+    world.tell(Leading(True))
+    world.add(claim("own"))
+    world.pod("p", spec=from_claim("own"))
+    assert world.run().bound("p") == 1
+    assert reachable(standby)[Claim] == 1
+    world.remove("p")
+    world.run().remove("own", kinds.RESOURCE_CLAIM)
+    world.run(60)
+    assert reachable(standby)[Claim] == 0
 
 
 def test_many_jobs_that_end_at_once_may_or_may_not_have_stated_a_run_time():

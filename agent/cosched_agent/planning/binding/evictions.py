@@ -133,7 +133,8 @@ class Eviction:
 
         A refusal can be brief, as from an API server that has just started.
         """
-        since = self.session.state(self.owner).torn_since
+        state = self.session.states.get(self.owner)  # the gang may have gone
+        since = state.torn_since if state else None
         if since is None or "torn" not in self.causes.values():
             return _REFUSED_FOR
         return min(max(self.session.now - since - self.owner.spec.timeout, _UNSENT_FOR), _REFUSED_FOR)
