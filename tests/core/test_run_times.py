@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from cosched import keys
+from cosched import jobs, keys
 from cosched.objects import kinds
 from cosched_agent import inspection
 from cosched_agent.planning.status.conditions import timestamp
@@ -289,6 +289,23 @@ def test_a_borrower_that_has_come_within_its_min_is_not_recalled_for_another_bor
     assert world.run(HOUR).evicted == evicted
 
 
+@pytest.mark.parametrize(("minimum", "evicted"), [(7, 0), (0, 8)])
+def test_loans_that_are_above_a_min_only_together_are_not_all_recalled(minimum, evicted):
+    world = World()
+    world.recreate = True
+    world.nodes(2, gpu=8)
+    teams(world, GPU, a=0, b=0, c=8)
+    world.pod("block", gpu=8, namespace="c")
+    world.run().gang("big", 2, gpu=8, namespace="b")
+    world.run(1800).pods("mine", 8, gpu=1, namespace="a", owner="mine")
+    assert world.run(HOUR).bound("mine") == 8
+    teams(world, GPU, a=minimum, b=0, c=8)
+    world.run().finish("block")
+    assert len(world.run(HOUR).evicted) == evicted
+    world.finish(*(pod["metadata"]["name"] for pod in world.named("mine")))
+    assert world.run(60).bound("big") == 2
+
+
 def lending_again(world, number):
     """A new pod with no known end, and room held behind it for a new gang."""
     world.pod(f"long-{number}", gpu=1, namespace="other", node="n")
@@ -319,6 +336,23 @@ def test_a_job_that_was_recalled_twice_does_not_make_the_next_gang_wait_for_it()
     assert world.run(12 * HOUR).bound("borrower") == 0
     world.remove("long-2")
     assert (world.run().bound("big-2"), len(world.evicted)) == (2, 2)
+
+
+def test_a_jobset_that_restarts_with_new_jobs_is_still_recalled_only_twice():
+    world = World()
+    world.node("n", gpu=8)
+    kind = next(each.kind for each in jobs.KINDS if each.kind.name == "JobSet")
+    uid = world.put(kind, "set", spec={})["metadata"]["uid"]
+    owner = {"apiVersion": kind.api_version, "kind": "JobSet", "name": "set", "uid": uid, "controller": True}
+    for number, borrows in enumerate((1, 1, 0)):
+        lending_again(world, number).put(kinds.JOB, f"try-{number}", metadata={"ownerReferences": [owner]})
+        pod = world.pod(f"borrower-{number}", gpu=1, owner=f"try-{number}")
+        job = pod["metadata"]["ownerReferences"][0] | {"apiVersion": "batch/v1"}
+        world.patch(f"borrower-{number}", metadata={"ownerReferences": [job]})
+        assert world.run(1800).bound("borrower") == borrows
+        world.remove(f"long-{number}")
+        world.run(60)
+    assert len(world.evicted) == 2
 
 
 def test_after_a_day_a_job_that_was_recalled_twice_gets_idle_room_for_good():

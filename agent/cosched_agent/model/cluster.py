@@ -55,7 +55,7 @@ class Cluster:
         self.devices = DeviceLedger(self.nodes)
         self.quotas = Quotas(self.room.capacity)
         self.shares = Shares(self.quotas, duration.seconds(settings.agent.fair_share.half_life))
-        self.recalls = Recalls()
+        self.recalls = Recalls(self.store)
         self.run_times = RunTimes(self.store, self.mix, self.shares, self.recalls, lambda: self.now)
         self.victim_index = VictimIndex(self.store, self.quotas, self.run_times, lambda: self.now)
         self.policies = Policies()

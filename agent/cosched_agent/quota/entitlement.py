@@ -1,9 +1,9 @@
 """What each quota is owed at every level of the tree, and from whom that may be reclaimed."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from cosched.quantity import Amounts
+from cosched.quantity import Amounts, add_to
 from cosched.quota_tree import Quota
 from cosched_agent.quota.accounts import Accounts
 
@@ -87,13 +87,20 @@ class Standing:
         *,
         owed: bool,
         held: bool = False,
+        taken: Mapping[Quota, Amounts] | None = None,
     ):
-        """`owed`: the other leaf is owed the `wanted` resources. With `held`, held room counts as used."""
+        """`owed`: the other leaf is owed the `wanted` resources. With `held`, held room counts as used.
+
+        What is `taken` from each quota does not.
+        """
         self._accounts, self._wanted, self.owed = accounts, wanted, owed
-        uses = ((q, accounts.accounts[q]) for q in quotas)
-        self._over = {
-            q: accounts.beyond(q, each.without(each.leaving) if held else each.running) for q, each in uses
-        }
+        self._over: dict[Quota, Amounts] = {}
+        for quota in quotas:
+            account = accounts.accounts[quota]
+            use = account.without(account.leaving) if held else account.running
+            if taken and quota in taken:
+                add_to(use := dict(use), taken[quota], -1)
+            self._over[quota] = accounts.beyond(quota, use)
         self._leaf = quotas[0]
 
         def exposed(quota: Quota) -> bool:

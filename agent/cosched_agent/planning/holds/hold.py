@@ -1,12 +1,14 @@
 """Room kept for a gang that cannot use it yet. A hold is placements in the ledgers, like any others."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from math import inf
 from typing import NamedTuple
 
 from cosched import record
+from cosched.quantity import Amounts, add_to
+from cosched.quota_tree import Quota
 from cosched_agent.model import Change, Cluster, Gang, Mask, Node, Placement, Transaction
 from cosched_agent.model.pod import PlacementState
 from cosched_agent.quota.entitlement import Standing, apart
@@ -151,7 +153,7 @@ def holder_name(gang: Gang) -> str:
     return f"{gang.namespace}/{gang.name}"
 
 
-def within_min(cluster: Cluster, placement: Placement, rival: Gang) -> bool:
+def _within_min(cluster: Cluster, placement: Placement, rival: Gang, taken: Mapping[Quota, Amounts]) -> bool:
     """Whether the pod's quota, or a department that the rival is not in, is within its min."""
     quotas = cluster.quotas
     own, other = quotas.leaf(placement.pod.namespace), quotas.leaf(rival.namespace)
@@ -159,7 +161,7 @@ def within_min(cluster: Cluster, placement: Placement, rival: Gang) -> bool:
     if own is None or other in (None, own) or not (judged := quotas.judged(own, charge)):
         return False
     wanted = [name for name in charge if name.partition("@")[0] in judged]
-    return not Standing(quotas, apart(quotas, other, own), wanted, owed=False).exposes(charge)
+    return not Standing(quotas, apart(quotas, other, own), wanted, owed=False, taken=taken).exposes(charge)
 
 
 def loans_of(cluster: Cluster, gang: Gang, *, owed: bool) -> Collection[Placement]:
@@ -173,4 +175,20 @@ def loans_of(cluster: Cluster, gang: Gang, *, owed: bool) -> Collection[Placemen
         return ()
     created = min((pod.created for pod in gang.members.values()), default=inf)
     found = {each for each in found if each.pod.started + _CLOCK_SKEW >= created}
-    return found if owed else [each for each in found if not within_min(cluster, each, gang)]
+    return found if owed else _above_min(cluster, found, gang)
+
+
+def _above_min(cluster: Cluster, loans: Iterable[Placement], rival: Gang) -> list[Placement]:
+    """The youngest first, and whole gangs, for as long as their quotas are left above their min."""
+    quotas, units = cluster.quotas, dict[Gang | Placement, list[Placement]]()
+    for each in sorted(loans, key=lambda each: (-each.pod.started, each.pod.uid)):
+        units.setdefault(each.pod.gang or each, []).append(each)
+    found, taken = list[Placement](), dict[Quota, Amounts]()
+    for unit in units.values():
+        exposed = [each for each in unit if not _within_min(cluster, each, rival, taken)]
+        found += exposed
+        for each in exposed:
+            leaf = None if each.pod.leaving else quotas.leaf(each.pod.namespace)
+            for quota in quotas.path(leaf) if leaf else ():
+                add_to(taken.setdefault(quota, {}), quotas.charge_of(each))
+    return found
