@@ -18,6 +18,10 @@ def runs(time):
     return {"annotations": {keys.EXPECTED_RUNTIME: time}}
 
 
+def on(node):
+    return {"nodeSelector": {"kubernetes.io/hostname": node}}
+
+
 def full(**agent):
     world = World(**agent)
     world.node("n", gpu=8)
@@ -275,7 +279,7 @@ def test_a_borrower_that_has_come_within_its_min_is_not_recalled_for_another_bor
     world.nodes(4, gpu=8)
     teams(world, GPU, a=8, b=0, c=8)
     world.pod("block", gpu=8, namespace="c")
-    world.pod("own", gpu=8, namespace="a", spec={"nodeSelector": {"kubernetes.io/hostname": "node-3"}})
+    world.pod("own", gpu=8, namespace="a", spec=on("node-3"))
     apart = {"key": "kubernetes.io/hostname", "operator": "NotIn", "values": ["node-3"]}
     required = {
         "requiredDuringSchedulingIgnoredDuringExecution": {
@@ -302,8 +306,26 @@ def test_loans_that_are_above_a_min_only_together_are_not_all_recalled(minimum, 
     teams(world, GPU, a=minimum, b=0, c=8)
     world.run().finish("block")
     assert len(world.run(HOUR).evicted) == evicted
+    # While the gang waits, the room that the blocker has left does not idle.
+    world.pod("filler", gpu=8, namespace="other", owner="filler")
+    assert world.run(HOUR).bound("filler") == (not evicted)
     world.finish(*(pod["metadata"]["name"] for pod in world.named("mine")))
     assert world.run(60).bound("big") == 2
+
+
+def test_where_a_min_allows_one_recall_the_loan_that_is_in_the_way_goes():
+    world = World()
+    world.nodes(3, gpu=8)
+    teams(world, GPU, a=0, b=0, c=9)
+    world.pod("long", gpu=1, namespace="c", node="node-1")
+    world.pod("block", gpu=8, namespace="c", node="node-2")
+    world.run().gang("big", 2, gpu=8, namespace="b")
+    world.run(1800).pod("old", gpu=7, namespace="a", owner="old", spec=on("node-0"))
+    world.run(1800).pod("young", gpu=7, namespace="a", owner="young", spec=on("node-1"))
+    assert (world.run(60).bound("old"), world.bound("young")) == (1, 1)
+    teams(world, GPU, a=7, b=0, c=9)
+    world.run().finish("block")
+    assert (world.run(60).evicted, world.bound("big")) == (["old"], 2)
 
 
 def lending_again(world, number):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import product
 from math import inf
 from typing import NamedTuple
 
@@ -58,6 +59,7 @@ class Hold:
     expected_start: float | None = None  # when they are expected to have, by their run times
     nominated: bool = False  # victims have been evicted for it
     victims: list[Placement] = field(default_factory=list)  # the pods that it evicted, or waits for
+    spared: frozenset[Placement] = frozenset()  # the loans among those that a min keeps it from recalling
     planned: float = 0.0  # when its nodes were last chosen
 
     @property
@@ -153,7 +155,9 @@ def holder_name(gang: Gang) -> str:
     return f"{gang.namespace}/{gang.name}"
 
 
-def _within_min(cluster: Cluster, placement: Placement, rival: Gang, taken: Mapping[Quota, Amounts]) -> bool:
+def within_min(
+    cluster: Cluster, placement: Placement, rival: Gang, taken: Mapping[Quota, Amounts] | None = None
+) -> bool:
     """Whether the pod's quota, or a department that the rival is not in, is within its min."""
     quotas = cluster.quotas
     own, other = quotas.leaf(placement.pod.namespace), quotas.leaf(rival.namespace)
@@ -175,20 +179,20 @@ def loans_of(cluster: Cluster, gang: Gang, *, owed: bool) -> Collection[Placemen
         return ()
     created = min((pod.created for pod in gang.members.values()), default=inf)
     found = {each for each in found if each.pod.started + _CLOCK_SKEW >= created}
-    return found if owed else _above_min(cluster, found, gang)
+    return found if owed else [each for each in found if not within_min(cluster, each, gang)]
 
 
-def _above_min(cluster: Cluster, loans: Iterable[Placement], rival: Gang) -> list[Placement]:
-    """The youngest first, and whole gangs, for as long as their quotas are left above their min."""
+def spared_by_min(cluster: Cluster, loans: Iterable[Placement], rival: Gang) -> frozenset[Placement]:
+    """Of loans that could each be recalled, those that are within a min once the younger ones have gone."""
     quotas, units = cluster.quotas, dict[Gang | Placement, list[Placement]]()
     for each in sorted(loans, key=lambda each: (-each.pod.started, each.pod.uid)):
-        units.setdefault(each.pod.gang or each, []).append(each)
-    found, taken = list[Placement](), dict[Quota, Amounts]()
+        if not each.pod.leaving:
+            units.setdefault(each.pod.gang or each, []).append(each)
+    spared, taken = set[Placement](), dict[Quota, Amounts]()
     for unit in units.values():
-        exposed = [each for each in unit if not _within_min(cluster, each, rival, taken)]
-        found += exposed
-        for each in exposed:
-            leaf = None if each.pod.leaving else quotas.leaf(each.pod.namespace)
-            for quota in quotas.path(leaf) if leaf else ():
+        if all(within_min(cluster, each, rival, taken) for each in unit):
+            spared.update(unit)
+        elif leaf := quotas.leaf(unit[0].pod.namespace):
+            for each, quota in product(unit, quotas.path(leaf)):
                 add_to(taken.setdefault(quota, {}), quotas.charge_of(each))
-    return found
+    return frozenset(spared)

@@ -12,7 +12,7 @@ from cosched_agent.planning.fit.demand import Demand
 from cosched_agent.planning.fit.gang_fit import Plan
 from cosched_agent.planning.fit.preemption.candidates import Candidates, sizes, slots_where
 from cosched_agent.planning.fit.preemption.node_victims import Options, Spent
-from cosched_agent.planning.holds.hold import loans_of
+from cosched_agent.planning.holds.hold import loans_of, spared_by_min
 
 UNKNOWN = 1e15  # later than any deadline
 
@@ -34,6 +34,7 @@ class Endings:
 
     def __init__(self, cluster: Cluster, demand: Demand, *, owed: bool = False) -> None:
         self._cluster, self._own, self._own_pods = cluster, set(demand.gangs), set(demand.pods)
+        self._gang, self._owed = demand.gang, owed
         loans = (
             (each, each.pod.record and each.pod.record.loan)
             for each in loans_of(cluster, demand.gang, owed=owed)
@@ -68,12 +69,21 @@ class Endings:
                 ]
         return found
 
+    def spared(self, plan: Plan) -> frozenset[Placement]:
+        """The loans in the plan's way that must be waited for, since not all can be recalled."""
+        loans = () if self._owed else (each for each in plan.victims if each in self._loans)
+        return spared_by_min(self._cluster, loans, self._gang)
+
     def latest_start(self, plan: Plan) -> float | None:
         """When the pods in the plan's way are sure to have ended."""
-        end = max([self._cluster.now, *map(self._sure_end, plan.victims)])
+        store, now = self._cluster.store, self._cluster.now
+        spared = (ends_by(store, each.pod, now) for each in self.spared(plan))
+        end = max([now, *map(self._sure_end, plan.victims), *spared])
         return end if end < inf else None
 
     def expected_start(self, plan: Plan) -> float | None:
+        if self.spared(plan):
+            return self.latest_start(plan)
         return max(plan.cost.priority, self._cluster.now) if plan.cost.priority < UNKNOWN else None
 
     def _sure_end(self, placement: Placement) -> float:

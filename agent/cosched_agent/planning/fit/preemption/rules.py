@@ -19,7 +19,7 @@ from cosched_agent.planning.fit.demand import Demand, surplus_of
 from cosched_agent.planning.fit.preemption.candidates import Candidates, sizes, slots_where
 from cosched_agent.planning.fit.preemption.node_victims import Options, Spent
 from cosched_agent.planning.fit.preemption.preemptor import Preemptor
-from cosched_agent.planning.holds.hold import loans_of
+from cosched_agent.planning.holds.hold import loans_of, within_min
 from cosched_agent.planning.session import Phase, Session
 from cosched_agent.quota.entitlement import Standing, apart, entitlements
 
@@ -44,7 +44,7 @@ class PreemptionRules:
     def __init__(self, session: Session, demand: Demand, preemptor: Preemptor) -> None:
         self._session, self._cluster, self._preemptor = session, session.cluster, preemptor
         self._own = {each for gang in demand.gangs for each in session.cluster.gangs.group(gang)}
-        self._own_pods = set(demand.pods)
+        self._gang, self._own_pods = demand.gang, set(demand.pods)
         self._last_started = cache(lambda gang: max(pod.started for pod in gang.by_stage().running))
         self._loans = set(loans_of(session.cluster, demand.gang, owed=bool(preemptor.owed)))
         self._with_loans: set[Placement] = set()  # pods that borrowed nothing, but stop with one that did
@@ -272,9 +272,14 @@ class PreemptionRules:
         pod, quotas = placement.pod, self._cluster.quotas
         if pod.leaving:
             return self._ends(pod) < inf
-        standings = () if placement in self._loans else self._rights(quotas.leaf(pod.namespace))[1]
-        if standings and not any(each.exposes(quotas.charge_of(placement)) for each in standings):
-            return False
+        if placement in self._loans:
+            # The victims so far may have brought its quota within its min.
+            if not self._preemptor.owed and within_min(self._cluster, placement, self._gang):
+                return False
+        elif standings := self._rights(quotas.leaf(pod.namespace))[1]:
+            charge = quotas.charge_of(placement)
+            if not any(each.exposes(charge) for each in standings):
+                return False
         return self._may_go_along(placement)
 
     def _may_go_along(self, placement: Placement) -> bool:
