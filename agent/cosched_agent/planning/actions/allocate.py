@@ -7,8 +7,9 @@ from cosched_agent.planning.actions.decision import Allocate, Attempt, Outcome, 
 from cosched_agent.planning.actions.preempt import preempt
 from cosched_agent.planning.fit.flavors import whole_gang_choices
 from cosched_agent.planning.fit.gang_fit import Fit, Plan
-from cosched_agent.planning.holds.hold import Hold, lift, within_min
+from cosched_agent.planning.holds.hold import Hold, lift
 from cosched_agent.planning.holds.lending import Offer, continued_loan, lenders, loan
+from cosched_agent.planning.holds.loans import within_min
 from cosched_agent.planning.holds.precedence import outranked
 from cosched_agent.planning.reasons import FitError, Reason
 
@@ -53,13 +54,8 @@ def _waits(cluster: Cluster, hold: Hold) -> bool:
 
     If not, a borrower would be evicted at once.
     """
-    standing = ((each, each.pod.record) for each in hold.victims if each.pod.placement is each)
-    return any(
-        not (record and record.loan and record.loan.until)
-        or each in hold.spared
-        or within_min(cluster, each, hold.gang)
-        for each, record in standing
-    )
+    standing = (each for each in hold.victims if each.pod.placement is each)
+    return any(each not in hold.recallable or within_min(cluster, each, hold.gang) for each in standing)
 
 
 def _place(attempt: Attempt, borrowed: list[Hold]) -> Plan | FitError:

@@ -87,7 +87,7 @@ def hold(attempt: Attempt) -> Reserve | Wait | None:
     since = earlier.since if earlier else due if restored else now
     held = Hold(demand.gang, cause, plan.required, since, victims=plan.victims, planned=now)
     held.start_by, held.expected_start = endings.latest_start(plan), endings.expected_start(plan)
-    held.spared = endings.spared(plan)
+    held.recallable = endings.recallable(plan)
     # Once it holds room, it ends only the holds that are in its way. Others would be made again at once.
     beside = (each for each in session.holds.rivals(demand.gangs, nodes, FOR_MEMBERS) if each in lifted)
     own = held.nodes

@@ -11,7 +11,8 @@ from cosched_agent.planning.actions.decision import Attempt, Preempt, Reserve, W
 from cosched_agent.planning.fit.bounds import may_fit
 from cosched_agent.planning.fit.gang_fit import Fit
 from cosched_agent.planning.fit.preemption.search import find_preemption
-from cosched_agent.planning.holds.hold import Cause, Hold, lift, loans_of
+from cosched_agent.planning.holds.hold import Cause, Hold, lift
+from cosched_agent.planning.holds.loans import loans_of
 from cosched_agent.planning.holds.precedence import outranked
 
 _DEPARTMENT_PATIENCE = 300.0

@@ -1,22 +1,16 @@
 """Room kept for a gang that cannot use it yet. A hold is placements in the ledgers, like any others."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
-from itertools import product
 from math import inf
 from typing import NamedTuple
 
-from cosched import record
-from cosched.quantity import Amounts, add_to
-from cosched.quota_tree import Quota
 from cosched_agent.model import Change, Cluster, Gang, Mask, Node, Placement, Transaction
 from cosched_agent.model.pod import PlacementState
-from cosched_agent.quota.entitlement import Standing, apart
 
 # Where pods end all the time, choosing the nodes for a hold after each of them would be wasted work.
 _SHORTEST_TURN = 1.0
-_CLOCK_SKEW = 60.0  # seconds, between the API server and the agent
 
 
 class Cause(StrEnum):
@@ -59,7 +53,7 @@ class Hold:
     expected_start: float | None = None  # when they are expected to have, by their run times
     nominated: bool = False  # victims have been evicted for it
     victims: list[Placement] = field(default_factory=list)  # the pods that it evicted, or waits for
-    spared: frozenset[Placement] = frozenset()  # the loans among those that a min keeps it from recalling
+    recallable: frozenset[Placement] = frozenset()  # the borrowers among those that it may evict
     planned: float = 0.0  # when its nodes were last chosen
 
     @property
@@ -153,46 +147,3 @@ def lift(txn: Transaction, holds: Iterable[Hold]) -> None:
 
 def holder_name(gang: Gang) -> str:
     return f"{gang.namespace}/{gang.name}"
-
-
-def within_min(
-    cluster: Cluster, placement: Placement, rival: Gang, taken: Mapping[Quota, Amounts] | None = None
-) -> bool:
-    """Whether the pod's quota, or a department that the rival is not in, is within its min."""
-    quotas = cluster.quotas
-    own, other = quotas.leaf(placement.pod.namespace), quotas.leaf(rival.namespace)
-    charge = quotas.charge_of(placement)
-    if own is None or other in (None, own) or not (judged := quotas.judged(own, charge)):
-        return False
-    wanted = [name for name in charge if name.partition("@")[0] in judged]
-    return not Standing(quotas, apart(quotas, other, own), wanted, owed=False, taken=taken).exposes(charge)
-
-
-def loans_of(cluster: Cluster, gang: Gang, *, owed: bool) -> Collection[Placement]:
-    """The pods that were bound in the gang's held room, on condition that they can be evicted for it.
-
-    Those from before its members existed borrowed from an earlier gang of the same name. A gang that is not
-    `owed` its room recalls no pod that is within a min by now: the pod's successor would take the room back.
-    """
-    loans = cluster.victim_index.loans
-    if not (found := loans.get(record.tag(holder_name(gang))) if loans else None):
-        return ()
-    created = min((pod.created for pod in gang.members.values()), default=inf)
-    found = {each for each in found if each.pod.started + _CLOCK_SKEW >= created}
-    return found if owed else [each for each in found if not within_min(cluster, each, gang)]
-
-
-def spared_by_min(cluster: Cluster, loans: Iterable[Placement], rival: Gang) -> frozenset[Placement]:
-    """Of loans that could each be recalled, those that are within a min once the younger ones have gone."""
-    quotas, units = cluster.quotas, dict[Gang | Placement, list[Placement]]()
-    for each in sorted(loans, key=lambda each: (-each.pod.started, each.pod.uid)):
-        if not each.pod.leaving:
-            units.setdefault(each.pod.gang or each, []).append(each)
-    spared, taken = set[Placement](), dict[Quota, Amounts]()
-    for unit in units.values():
-        if all(within_min(cluster, each, rival, taken) for each in unit):
-            spared.update(unit)
-        elif leaf := quotas.leaf(unit[0].pod.namespace):
-            for each, quota in product(unit, quotas.path(leaf)):
-                add_to(taken.setdefault(quota, {}), quotas.charge_of(each))
-    return frozenset(spared)

@@ -16,6 +16,7 @@ from cosched_agent.model import Pod
 from cosched_agent.model.deadlines import ends_by, runs_for_good
 from cosched_agent.planning.fit.demand import Demand
 from cosched_agent.planning.holds.hold import FOR_MEMBERS, PATIENT, Cause, Hold, holder_name
+from cosched_agent.planning.holds.loans import lent_by
 from cosched_agent.planning.session import Session
 
 _DAY = 86400.0
@@ -100,15 +101,19 @@ def turn_ends(session: Session, hold: Hold) -> float:
 def _blocked(session: Session, hold: Hold) -> bool:
     """Whether a pod with no end in sight is in the way.
 
-    Borrowers do not count, or they could follow each other.
+    Borrowers do not count, or they could follow each other, unless a min keeps them from being recalled.
     """
     return any(_without_deadline(session, hold))
 
 
 def _without_deadline(session: Session, hold: Hold) -> Iterator[Pod]:
     pods = (each.pod for each in hold.victims if each.pod.placement is each)
-    original = (pod for pod in pods if not (pod.record and pod.record.loan))
+    original = (pod for pod in pods if not (pod.record and pod.record.loan) or _kept_by_min(pod, hold))
     return (pod for pod in original if ends_by(session.cluster.store, pod, session.now) > session.now + _DAY)
+
+
+def _kept_by_min(pod: Pod, hold: Hold) -> bool:
+    return pod.placement not in hold.recallable and lent_by(pod, hold.gang)
 
 
 def _stated_end(session: Session, hold: Hold) -> float:

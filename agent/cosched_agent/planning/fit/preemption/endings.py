@@ -12,7 +12,7 @@ from cosched_agent.planning.fit.demand import Demand
 from cosched_agent.planning.fit.gang_fit import Plan
 from cosched_agent.planning.fit.preemption.candidates import Candidates, sizes, slots_where
 from cosched_agent.planning.fit.preemption.node_victims import Options, Spent
-from cosched_agent.planning.holds.hold import loans_of, spared_by_min
+from cosched_agent.planning.holds.loans import loans_of, recallable_together
 
 UNKNOWN = 1e15  # later than any deadline
 
@@ -69,20 +69,23 @@ class Endings:
                 ]
         return found
 
-    def spared(self, plan: Plan) -> frozenset[Placement]:
+    def recallable(self, plan: Plan) -> frozenset[Placement]:
+        loans = frozenset(each for each in plan.victims if each in self._loans)
+        return loans if self._owed else recallable_together(self._cluster, loans, self._gang)
+
+    def _spared(self, plan: Plan) -> set[Placement]:
         """The loans in the plan's way that must be waited for, since not all can be recalled."""
-        loans = () if self._owed else (each for each in plan.victims if each in self._loans)
-        return spared_by_min(self._cluster, loans, self._gang)
+        return (self._loans.keys() & plan.victims) - self.recallable(plan)
 
     def latest_start(self, plan: Plan) -> float | None:
         """When the pods in the plan's way are sure to have ended."""
         store, now = self._cluster.store, self._cluster.now
-        spared = (ends_by(store, each.pod, now) for each in self.spared(plan))
+        spared = (ends_by(store, each.pod, now) for each in self._spared(plan))
         end = max([now, *map(self._sure_end, plan.victims), *spared])
         return end if end < inf else None
 
     def expected_start(self, plan: Plan) -> float | None:
-        if self.spared(plan):
+        if self._spared(plan):
             return self.latest_start(plan)
         return max(plan.cost.priority, self._cluster.now) if plan.cost.priority < UNKNOWN else None
 

@@ -10,7 +10,6 @@ import numpy as np
 from cosched import duration, selectors
 from cosched.intent.ranks import rank_number
 from cosched.objects import kinds
-from cosched.quantity import Amounts, add_to
 from cosched.quota_tree import Quota
 from cosched_agent.model import ClusterEvent, Gang, Placement, Pod, Scores, Shape, Stage
 from cosched_agent.model.deadlines import OVERDUE, ends_by
@@ -19,7 +18,7 @@ from cosched_agent.planning.fit.demand import Demand, surplus_of
 from cosched_agent.planning.fit.preemption.candidates import Candidates, sizes, slots_where
 from cosched_agent.planning.fit.preemption.node_victims import Options, Spent
 from cosched_agent.planning.fit.preemption.preemptor import Preemptor
-from cosched_agent.planning.holds.hold import loans_of, within_min
+from cosched_agent.planning.holds.loans import Successor, charge_of, loans_of
 from cosched_agent.planning.session import Phase, Session
 from cosched_agent.quota.entitlement import Standing, apart, entitlements
 
@@ -48,10 +47,11 @@ class PreemptionRules:
         self._last_started = cache(lambda gang: max(pod.started for pod in gang.by_stage().running))
         self._loans = set(loans_of(session.cluster, demand.gang, owed=bool(preemptor.owed)))
         self._with_loans: set[Placement] = set()  # pods that borrowed nothing, but stop with one that did
+        self._successors: dict[Quota, set[Successor]] = {}  # of the loans that were looked at, by department
         self._evicted = {each for hold in session.holds.of(demand.gang) for each in hold.victims}
         self._minimum_run = duration.seconds(session.settings.preemption.minimum_run_time)
         self._wait_until = session.now + _USUAL_GRACE
-        self._allowances: dict[Hashable, int] = {}
+        self._allowances: dict[Hashable, float] = {}
         self._units: dict[Hashable, Victim | None] = {}
         self._surplus, self._sizes = cache(surplus_of), dict[Shape, float]()
         self._budgets: dict[Pod, list[str]] = {}
@@ -207,7 +207,18 @@ class PreemptionRules:
             if spent[key] + count > self._allowances[key]:
                 self.events.update([kinds.BUDGET] if isinstance(key, str) else ())
                 return False
+        if self._successors and self._would_return(victim, spent):
+            return False
         return not (self._preemptor.shares and self._reverses_shares(victim))
+
+    def _would_return(self, victim: Victim, spent: Spent) -> bool:
+        """Whether this loan's job, or one that is recalled already, would then be within a min."""
+        own = next((key for key in victim.draws if isinstance(key, Successor)), None)
+        if own is None:
+            return False
+        gone = dict.fromkeys(own.quotas, charge_of(self._cluster, victim.placements))
+        related = (each for each in self._successors[own.quotas[-1]] if spent[each] or each == own)
+        return any(each.within_min(self._cluster, gone) for each in related)
 
     def _reverses_shares(self, victim: Victim) -> bool:
         first = victim.placements[0]
@@ -218,7 +229,7 @@ class PreemptionRules:
         ):
             return False
         borrows = any(not standing.owed for standing in self._rights(leaf)[1])
-        return borrows and self._preemptor.reverses_shares(leaf, self._charge(victim.placements))
+        return borrows and self._preemptor.reverses_shares(leaf, charge_of(self._cluster, victim.placements))
 
     def _unit(self, unit: Hashable, pod: Pod, spared: int) -> Victim | None:
         """All that would stop with the pod: its gang, its job if a queue released that, and what they own."""
@@ -272,14 +283,9 @@ class PreemptionRules:
         pod, quotas = placement.pod, self._cluster.quotas
         if pod.leaving:
             return self._ends(pod) < inf
-        if placement in self._loans:
-            # The victims so far may have brought its quota within its min.
-            if not self._preemptor.owed and within_min(self._cluster, placement, self._gang):
-                return False
-        elif standings := self._rights(quotas.leaf(pod.namespace))[1]:
-            charge = quotas.charge_of(placement)
-            if not any(each.exposes(charge) for each in standings):
-                return False
+        standings = () if placement in self._loans else self._rights(quotas.leaf(pod.namespace))[1]
+        if standings and not any(each.exposes(quotas.charge_of(placement)) for each in standings):
+            return False
         return self._may_go_along(placement)
 
     def _may_go_along(self, placement: Placement) -> bool:
@@ -317,17 +323,15 @@ class PreemptionRules:
             destroyed, work = destroyed + size, work + size * (1 + max(now - pod.started, 0))
             if self._cluster.store.within(kinds.BUDGET, pod.namespace):
                 draws.update(self._budgets_of(pod))
-        if any(each.overshoots(self._charge(placements)) for each in self._rights(leaf)[1]):
+        if any(each.overshoots(charge_of(self._cluster, placements)) for each in self._rights(leaf)[1]):
             priority += _BELOW_MIN
+        recalled = not (self._preemptor.owed or self._loans.isdisjoint(placements))
+        if recalled and (successor := Successor.of(self._cluster, placements, self._gang)):
+            self._successors.setdefault(successor.quotas[-1], set()).add(successor)
+            draws[successor], self._allowances[successor] = 1, inf
         return Victim(
             key, placements, Cost(priority, destroyed, -self._overshare(leaf), work), dict(draws), part_of
         )
-
-    def _charge(self, placements: list[Placement]) -> Amounts:
-        charge: Amounts = {}
-        for placement in placements:
-            add_to(charge, self._cluster.quotas.charge_of(placement))
-        return charge
 
     def _budgets_of(self, pod: Pod) -> list[str]:
         """The UIDs of its disruption budgets. The API server asks none about a pod that has not started."""
