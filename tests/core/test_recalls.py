@@ -36,15 +36,21 @@ def test_a_borrower_that_has_come_within_its_min_is_not_recalled_for_another_bor
     assert world.run(HOUR).evicted == evicted
 
 
-@pytest.mark.parametrize(("minimum", "evicted"), [(7, 0), (0, 8)])
-def test_loans_that_are_above_a_min_only_together_are_not_all_recalled(minimum, evicted):
+def holding_all(nodes):
+    """A gang that needs every node waits for one pod, and lends the other nodes."""
     world = World()
     world.recreate = True
-    world.nodes(2, gpu=8)
+    world.nodes(nodes, gpu=8)
     teams(world, GPU, a=0, b=0, c=8)
     world.pod("block", gpu=8, namespace="c")
-    world.run().gang("big", 2, gpu=8, namespace="b")
-    world.run(1800).pods("mine", 8, gpu=1, namespace="a", owner="mine")
+    world.run().gang("big", nodes, gpu=8, namespace="b")
+    return world.run(1800)
+
+
+@pytest.mark.parametrize(("minimum", "evicted"), [(7, 0), (0, 8)])
+def test_loans_that_are_above_a_min_only_together_are_not_all_recalled(minimum, evicted):
+    world = holding_all(2)
+    world.pods("mine", 8, gpu=1, namespace="a", owner="mine")
     assert world.run(HOUR).bound("mine") == 8
     teams(world, GPU, a=minimum, b=0, c=8)
     world.run().finish("block")
@@ -129,13 +135,7 @@ def test_after_a_day_a_job_that_was_recalled_twice_gets_idle_room_for_good():
 
 def lent_to_a_team(sizes, minimum):
     """The gang is ready but for these loans, whose team has only then been given its min."""
-    world = World()
-    world.recreate = True
-    world.nodes(4, gpu=8)
-    teams(world, GPU, a=0, b=0, c=8)
-    world.pod("block", gpu=8, namespace="c")
-    world.run().gang("big", 4, gpu=8, namespace="b")
-    world.run(1800)
+    world = holding_all(4)
     for number, size in enumerate(sizes):
         world.run(60).pod(f"loan-{number}", gpu=size, namespace="a", owner=f"loan-{number}")
     assert world.run().bound("loan") == len(sizes)

@@ -1,6 +1,7 @@
 """The pods that a hold may wait for: those that will go by themselves."""
 
 from collections.abc import Iterable
+from functools import cache, partial
 from math import inf
 
 import numpy as np
@@ -34,7 +35,7 @@ class Endings:
 
     def __init__(self, cluster: Cluster, demand: Demand, *, owed: bool = False) -> None:
         self._cluster, self._own, self._own_pods = cluster, set(demand.gangs), set(demand.pods)
-        self._gang, self._owed = demand.gang, owed
+        self._owed, self._together = owed, cache(partial(recallable_together, cluster, gang=demand.gang))
         loans = (
             (each, each.pod.record and each.pod.record.loan)
             for each in loans_of(cluster, demand.gang, owed=owed)
@@ -71,7 +72,7 @@ class Endings:
 
     def recallable(self, plan: Plan) -> frozenset[Placement]:
         loans = frozenset(each for each in plan.victims if each in self._loans)
-        return loans if self._owed else recallable_together(self._cluster, loans, self._gang)
+        return loans if self._owed else self._together(loans)
 
     def _spared(self, plan: Plan) -> set[Placement]:
         """The loans in the plan's way that must be waited for, since not all can be recalled."""

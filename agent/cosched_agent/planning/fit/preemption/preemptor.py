@@ -11,6 +11,7 @@ from cosched_agent.placement.placer import Placer
 from cosched_agent.planning.fit.demand import Demand
 from cosched_agent.planning.fit.flavors import flavors_of
 from cosched_agent.planning.holds.hold import Holds
+from cosched_agent.planning.holds.loans import charge_of
 from cosched_agent.quota.entitlement import Entitlement, Standing, along_path, apart
 
 _SYSTEM_PRIORITY = 2_000_000_000
@@ -34,12 +35,11 @@ class Preemptor:
     def of(cls, placer: Placer, demand: Demand, holds: Holds) -> "Preemptor":
         cluster, quotas, shapes = placer.cluster, placer.cluster.quotas, {pod.shape for pod in demand.pods}
         leaf, *others = {quotas.leaf(gang.namespace) for gang in demand.gangs}
-        leaf, request, held = None if others else leaf, Amounts(), Amounts()
+        leaf, request = None if others else leaf, Amounts()
         for pod_set in demand.pod_sets:
             add_to(request, pod_set.least())
-        for hold in (hold for gang in demand.gangs for hold in holds.of(gang)) if leaf else ():
-            for each in hold.standing():
-                add_to(held, quotas.charge_of(each))
+        own_holds = (hold for gang in demand.gangs for hold in holds.of(gang)) if leaf else ()
+        held = charge_of(cluster, (each for hold in own_holds for each in hold.standing()))
         flavors, shares = flavors_of(placer, shapes), {}
         for quota in (
             quotas.path(leaf)
